@@ -1,0 +1,1 @@
+"""From a PyTorch model to a Crazyflie that follows a person."""

@@ -1,0 +1,1 @@
+"""The integer network: its representation, arithmetic and ONNX form."""

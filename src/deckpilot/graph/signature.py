@@ -1,0 +1,24 @@
+"""What a model takes and gives, whatever form it is in."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """One scalar input or output, such as `Quantity("x", "m")`. The unit may be empty."""
+
+    name: str
+    unit: str = ""
+
+
+PITCH = Quantity("pitch", "rad")
+POSE = (Quantity("x", "m"), Quantity("y", "m"), Quantity("z", "m"), Quantity("phi", "rad"))
+
+
+@dataclass(frozen=True)
+class Signature:
+    """An image of raw 0-255 pixels and some float states go in; floats come out."""
+
+    image_shape: tuple[int, int, int]  # channels, rows, columns
+    states: tuple[Quantity, ...]
+    outputs: tuple[Quantity, ...]
