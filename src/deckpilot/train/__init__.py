@@ -1,0 +1,1 @@
+"""The PyTorch models, their checkpoints and their export."""
