@@ -1,0 +1,55 @@
+"""The facts about the GAP8 and the runtime's memory layout that C and Python share."""
+
+CORES = 8
+
+L1_BASE = 0x1000_0000
+L1_BYTES = 64 * 1024
+L1_BANKS = 16
+L2_BASE = 0x1C00_0000
+L2_BYTES = 512 * 1024
+FC_RAM_BASE = 0x1B00_0000
+FC_RAM_BYTES = 16 * 1024
+
+# The boot ROM keeps its own data from these addresses up, so it cannot load anything there.
+ROM_L2_LIMIT = 0x1C07_8000
+ROM_FC_RAM_LIMIT = 0x1B00_3000
+
+ICACHE_BYTES = 4 * 1024
+FC_ICACHE_BYTES = 1024
+ICACHE_LINE_BYTES = 16
+ICACHE_WAYS = 4
+
+DMA_MAX_BYTES = 65_535
+DMA_BYTES_PER_CYCLE = 8
+DMA_COUNTERS = 16
+
+REFERENCE_HZ = 32_768
+# Both limits need a supply of 1.2 V.
+CLUSTER_MAX_HZ = 175_000_000
+FC_MAX_HZ = 250_000_000
+# What the runtime sets both clocks to: within the limits at any supply voltage.
+START_HZ = 50_000_000
+
+# L1 holds the runtime's mailbox, the stacks, then the application's area, which starts in bank 0.
+CLUSTER_STACK_BYTES = 768
+CLUSTER_STACKS_BASE = L1_BASE + 4 * L1_BANKS
+L1_FREE_BASE = CLUSTER_STACKS_BASE + CORES * CLUSTER_STACK_BYTES
+L1_FREE_BYTES = L1_BASE + L1_BYTES - L1_FREE_BASE
+
+FC_STACK_BYTES = 8 * 1024
+FC_STACK_BASE = FC_RAM_BASE + FC_RAM_BYTES - FC_STACK_BYTES
+
+HEADER_NAME = "gap8_chip.h"
+
+
+def c_header() -> str:
+    """The text of `gap8_chip.h`: every number above, prefixed GAP8_, for C and assembly."""
+    defines = "".join(
+        f"#define GAP8_{name} {value:{'#x' if name.endswith(('_BASE', '_LIMIT')) else 'd'}}\n"
+        for name, value in globals().items()
+        if name.isupper() and isinstance(value, int)
+    )
+    return (
+        "/* Facts about the GAP8, generated from deckpilot.gap8.chip. */\n"
+        f"#ifndef GAP8_CHIP_H\n#define GAP8_CHIP_H\n\n{defines}\n#endif\n"
+    )

@@ -1,0 +1,55 @@
+/* The registers that the runtime drives and the simulator models, beyond gap8_cluster.h. */
+#ifndef GAP8_REGISTERS_H
+#define GAP8_REGISTERS_H
+
+#include "gap8_cluster.h"
+
+#define GAP8_FC_HART 0x400
+
+#define GAP8_CLUSTER_FETCH_ENABLE 0x10200008
+#define GAP8_CLUSTER_BOOT_BASE 0x10200040 /* One word for each core. */
+#define GAP8_CLUSTER_TIMER 0x10200400
+#define GAP8_CLUSTER_RAISE_EVENT 0x10200E00 /* One word for each event; store a mask of cores. */
+#define GAP8_CLUSTER_ICACHE_ENABLE 0x10201400
+#define GAP8_BOOT_OFFSET 0x80
+
+#define GAP8_FC_RAISE_EVENT 0x1B200E00
+#define GAP8_FC_POP_SOC_EVENT 0x1B200F00
+#define GAP8_FC_ICACHE_ENABLE 0x1B201400
+#define GAP8_SOFTWARE_EVENTS 8
+
+#define GAP8_TIMER_CONTROL 0
+#define GAP8_TIMER_COUNT 8
+#define GAP8_TIMER_RUN (1u << 0)
+#define GAP8_TIMER_RESET (1u << 1)
+
+#define GAP8_FC_FLL 0x1A100000
+#define GAP8_CLUSTER_FLL 0x1A100010
+#define GAP8_FLL_STATUS 0
+#define GAP8_FLL_FACTORS 4
+#define GAP8_FLL_LOOP 8
+#define GAP8_FLL_INTEGRATOR 12
+#define GAP8_FLL_DIVIDER_SHIFT 26
+#define GAP8_FLL_GATE_UNTIL_LOCKED (1u << 30)
+#define GAP8_FLL_CLOSED_LOOP (1u << 31)
+
+#define GAP8_CLUSTER_ISOLATION 0x1A10400C
+#define GAP8_POWER 0x1A104070
+#define GAP8_POWER_BY_SOFTWARE (1u << 0 | 1u << 9)
+#define GAP8_POWER_CLUSTER_ON (1u << 3)
+#define GAP8_POWER_CLOCK_GATED (1u << 10)
+#define GAP8_POWER_CLUSTER_RESET (1u << 13)
+
+#define GAP8_SOC_EVENT_MASK_HIGH 0x1A106004 /* A 0 bit lets the event through. */
+#define GAP8_SOC_EVENT_MASK_LOW 0x1A106008
+#define GAP8_SOC_EVENT_VALID (1u << 31)
+#define GAP8_SOC_EVENT_CLUSTER_POWER 31
+#define GAP8_SOC_EVENT_CLOCK_GATE 35
+
+/* Only simulators act on these two. */
+#define GAP8_EXIT 0x1A1040A0
+#define GAP8_EXIT_NOW (1u << 31)
+#define GAP8_CONSOLE 0x1A110000
+#define GAP8_CONSOLE_BYTES 0x2000
+
+#endif

@@ -1,0 +1,246 @@
+/* The state of the simulated chip, and what its parts offer each other.
+ *
+ * Timing follows GVSoC: an instruction takes effect in its first cycle, and whatever it has to
+ * wait for delays the next one. The cluster and the SoC each count cycles of their own clock. */
+#ifndef MACHINE_H
+#define MACHINE_H
+
+#include <setjmp.h>
+#include <stddef.h>
+
+#include "gap8_registers.h"
+#include "instruction.h"
+
+#define NEVER UINT64_MAX
+#define WHEEL_SLOTS 64
+#define DMA_QUEUE_SLOTS 16
+#define DMA_PORTS 4
+#define SOC_EVENT_SLOTS 8
+#define CONSOLE_BYTES (4 << 20)
+
+typedef struct Machine Machine;
+
+/* Anything that acts at a later cycle of its clock. A peripheral embeds one per activity. */
+typedef struct Task {
+    void (*act)(Machine *, struct Task *);
+    struct Task *next;
+    uint64_t due; /* NEVER while it is not scheduled. */
+} Task;
+
+typedef struct {
+    uint64_t now;
+    uint32_t hz;
+    unsigned scheduled;
+    Task *wheel[WHEEL_SLOTS];
+    uint32_t fll[4];
+    uint64_t l2_free_at; /* When this side's path to L2 has served all earlier requests. */
+} Clock;
+
+typedef struct {
+    bool enabled;
+    uint8_t random;
+    uint32_t sets;
+    uint64_t refill_ends;
+    struct {
+        uint32_t address;
+        uint64_t arrives;
+    } lines[GAP8_ICACHE_BYTES / GAP8_ICACHE_LINE_BYTES];
+} ICache;
+
+typedef struct {
+    uint32_t start, end, count;
+} Loop;
+
+typedef enum { CORE_OFF, CORE_RUNNING, CORE_AWAITS_EVENT, CORE_AWAITS_DMA_QUEUE } CoreState;
+
+typedef struct {
+    Task task;
+    uint32_t x[REGISTER_SINK + 1];
+    uint32_t pc;
+    Instruction *instruction;
+    Loop loops[2];
+    CoreState state;
+    bool in_cluster;
+    uint32_t hart;
+    Clock *clock;
+    ICache *icache;
+
+    uint32_t fetched_line;
+    uint32_t fetch_wait;
+    uint32_t second_half; /* The L1 word that a misaligned access still has to visit, or 0. */
+    uint32_t delay;       /* The waits of the current instruction, in sum and by kind. */
+    uint32_t waits[SPENT_KINDS];
+    uint64_t spent[SPENT_KINDS];
+    uint64_t stopped_at;
+    uint32_t stopped_pc;
+
+    uint32_t events, event_mask;
+    uint32_t boot_base, vector_base;
+    uint32_t stack_base, stack_bytes;
+} Core;
+
+typedef struct {
+    uint32_t l1, l2, bytes;
+    uint32_t row_bytes, row_left, stride;
+    uint8_t counter;
+    bool to_l1, raises_event;
+} Transfer;
+
+typedef struct {
+    Transfer slots[DMA_QUEUE_SLOTS];
+    unsigned count;
+} Transfers;
+
+typedef struct {
+    Transfers queue;
+    Transfer current;
+    Transfers bursts;
+    Task issue;
+} DmaDirection;
+
+typedef struct {
+    Core *owner;
+    uint32_t words[4];
+    unsigned word_count;
+    uint32_t held_word; /* The store that found the queue full. */
+    uint32_t allocated;
+    int counter;
+    uint32_t pending_bytes[GAP8_DMA_COUNTERS];
+    Transfers core_queue;
+    DmaDirection inward, outward;
+    Task arbitrate, move;
+    uint64_t port_free_at[DMA_PORTS];
+} Dma;
+
+typedef struct {
+    bool running;
+    uint32_t count;
+    uint64_t counted_at;
+} Timer;
+
+struct Machine {
+    Clock cluster, soc;
+    uint64_t soc_phase;
+    Core cores[GAP8_CORES], fc;
+    uint64_t bank_free_at[GAP8_L1_BANKS];
+    ICache cluster_icache, fc_icache;
+    Dma dma;
+    Timer cluster_timer;
+    struct {
+        uint32_t arriving, woken, arrived;
+    } barrier;
+
+    uint32_t power;
+    bool isolated;
+    uint64_t cluster_started_at;
+    uint64_t soc_event_mask;
+    uint8_t soc_events[SOC_EVENT_SLOTS];
+    unsigned soc_event_count;
+
+    bool exited;
+    uint32_t exit_status;
+    uint64_t paused_at;
+    jmp_buf on_fault;
+    char fault[256];
+    uint32_t fault_hart, fault_pc;
+    size_t console_bytes;
+
+    uint8_t l1[GAP8_L1_BYTES], fc_ram[GAP8_FC_RAM_BYTES], l2[GAP8_L2_BYTES + 2];
+    char console[CONSOLE_BYTES];
+    Instruction code[GAP8_L2_BYTES / 2 + 2];
+};
+
+/* One core's 32-bit access to a register. A device returns false if it has no such register. */
+typedef struct {
+    Core *core;
+    uint32_t address;
+    bool store;
+    uint32_t value;
+} Access;
+
+/* machine.c */
+_Noreturn void fault(Machine *m, const Core *core, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* core.c */
+void core_start(Machine *m, Core *core, uint32_t address);
+void core_step(Machine *m, Task *task);
+void core_resume(Core *core, unsigned latency);
+
+/* control.c */
+uint32_t access_csr(Machine *m, Core *core, uint32_t word, uint32_t operand);
+void set_up_loop(Machine *m, Core *core, Instruction *setup, uint32_t operand);
+
+/* bus.c */
+uint8_t *memory_at(Machine *m, uint32_t address, uint32_t bytes);
+uint32_t l2_request(Machine *m, Clock *from, uint32_t bytes);
+void protect_code(Machine *m, const Core *core, uint32_t address, uint32_t bytes);
+uint32_t bus_access(Machine *m, Core *core, uint32_t address, uint32_t bytes, bool store,
+                    uint32_t value);
+
+/* icache.c */
+uint32_t icache_fetch(Machine *m, Core *core, uint32_t line);
+bool icache_access(Machine *m, Access *access);
+
+/* dma.c, dma_engine.c */
+void dma_reset(Dma *dma);
+bool dma_access(Machine *m, Access *access);
+void dma_take_word(Machine *m, Core *core, uint32_t word);
+void dma_schedule(Machine *m);
+
+/* event_unit.c */
+void raise_event(Core *core, uint32_t events);
+void raise_soc_event(Machine *m, const Core *cause, unsigned number);
+bool event_unit_access(Machine *m, Access *access);
+
+/* power.c, timer.c, host.c */
+bool cluster_powered(const Machine *m);
+bool power_access(Machine *m, Access *access);
+bool timer_access(Machine *m, Access *access);
+bool host_access(Machine *m, Access *access);
+
+static inline bool within(uint32_t address, uint32_t bytes, uint32_t base, uint32_t size) {
+    return bytes <= size && address - base <= size - bytes;
+}
+
+/* Tasks due in one cycle act in the reverse of the order in which they were scheduled. That is
+ * GVSoC's order, and decides who wins a bank. */
+static inline void schedule(Clock *clock, Task *task, uint64_t delay) {
+    task->due = clock->now + delay;
+    Task **slot = &clock->wheel[task->due % WHEEL_SLOTS];
+    task->next = *slot;
+    *slot = task;
+    clock->scheduled++;
+}
+
+static inline void core_wait(Core *core, Spent kind, uint32_t cycles) {
+    if (cycles) {
+        if (!core->delay) {
+            __builtin_memset(core->waits, 0, sizeof core->waits);
+        }
+        core->delay += cycles;
+        core->waits[kind] += cycles;
+        core->spent[kind] += cycles;
+    }
+}
+
+/* Queues `cycles` of work at a resource, and returns how long it has to wait for its turn. */
+static inline uint32_t occupy(uint64_t *free_at, uint64_t now, uint32_t cycles) {
+    uint64_t start = *free_at > now ? *free_at : now;
+    *free_at = start + cycles;
+    return (uint32_t)(start - now);
+}
+
+static inline uint32_t bank_request(Machine *m, uint32_t address) {
+    return occupy(&m->bank_free_at[address / 4 % GAP8_L1_BANKS], m->cluster.now, 1);
+}
+
+static inline bool plain_register(Access *access, uint32_t *contents) {
+    if (access->store) {
+        *contents = access->value;
+    }
+    access->value = *contents;
+    return true;
+}
+
+#endif

@@ -1,0 +1,85 @@
+/* The clocks, the cluster's power, and starting its cores. */
+#include "machine.h"
+
+#define CLUSTER_STATE (GAP8_POWER_CLUSTER_ON | GAP8_POWER_CLOCK_GATED | GAP8_POWER_CLUSTER_RESET)
+
+bool cluster_powered(const Machine *m) {
+    return (m->power & CLUSTER_STATE) == GAP8_POWER_CLUSTER_ON && !m->isolated;
+}
+
+static void switch_power(Machine *m, Core *core, uint32_t state) {
+    uint32_t changed = m->power ^ state;
+    if (changed & CLUSTER_STATE && (state & GAP8_POWER_BY_SOFTWARE) != GAP8_POWER_BY_SOFTWARE) {
+        fault(m, core, "switching the cluster's power without taking control of it");
+    }
+    if (changed & CLUSTER_STATE && m->cluster_started_at != NEVER) {
+        fault(m, core, "switching the power of a started cluster, which is not modelled");
+    }
+    if (changed & GAP8_POWER_CLUSTER_ON) {
+        if (!(m->power & state & GAP8_POWER_CLOCK_GATED)) {
+            fault(m, core, "switching the cluster's power while its clock is not gated");
+        }
+        raise_soc_event(m, core, GAP8_SOC_EVENT_CLUSTER_POWER);
+    }
+    if (changed & GAP8_POWER_CLOCK_GATED) {
+        raise_soc_event(m, core, GAP8_SOC_EVENT_CLOCK_GATE);
+    }
+    m->power = state;
+}
+
+/* The loop locks at once. */
+static bool fll_access(Machine *m, Access *access, Clock *clock, uint32_t max_hz) {
+    uint32_t offset = access->address % sizeof clock->fll;
+    if (access->store && offset == GAP8_FLL_FACTORS) {
+        uint32_t multiplier = bits(access->value, 15, 0);
+        uint32_t divider = access->value >> GAP8_FLL_DIVIDER_SHIFT & 15;
+        uint32_t hz = GAP8_REFERENCE_HZ * multiplier >> (divider ? divider - 1 : 0);
+        if (!hz || hz > max_hz) {
+            fault(m, access->core, "clock of %u Hz, outside the limit of %u", hz, max_hz);
+        }
+        clock->hz = hz;
+        clock->fll[GAP8_FLL_STATUS / 4] = multiplier;
+    }
+    return !(access->store && offset == GAP8_FLL_STATUS) &&
+           plain_register(access, &clock->fll[offset / 4]);
+}
+
+static void enable_fetch(Machine *m, uint32_t cores) {
+    for (unsigned i = 0; i < GAP8_CORES; i++) {
+        Core *core = &m->cores[i];
+        if (cores >> i & 1 && core->state == CORE_OFF) {
+            if (m->cluster_started_at == NEVER) {
+                m->cluster_started_at = m->cluster.now;
+            }
+            core->stopped_at = m->cluster_started_at;
+            core_start(m, core, core->boot_base + GAP8_BOOT_OFFSET);
+        }
+    }
+}
+
+bool power_access(Machine *m, Access *access) {
+    switch (access->address) {
+    case GAP8_FC_FLL ... GAP8_FC_FLL + GAP8_FLL_INTEGRATOR:
+        return fll_access(m, access, &m->soc, GAP8_FC_MAX_HZ);
+    case GAP8_CLUSTER_FLL ... GAP8_CLUSTER_FLL + GAP8_FLL_INTEGRATOR:
+        return fll_access(m, access, &m->cluster, GAP8_CLUSTER_MAX_HZ);
+    case GAP8_POWER:
+        if (access->store) {
+            switch_power(m, access->core, access->value);
+        }
+        access->value = m->power;
+        return true;
+    case GAP8_CLUSTER_ISOLATION:
+        m->isolated = access->store ? access->value & 1 : m->isolated;
+        access->value = m->isolated;
+        return true;
+    case GAP8_CLUSTER_BOOT_BASE ... GAP8_CLUSTER_BOOT_BASE + 4 * (GAP8_CORES - 1):
+        return plain_register(access,
+                              &m->cores[(access->address - GAP8_CLUSTER_BOOT_BASE) / 4].boot_base);
+    case GAP8_CLUSTER_FETCH_ENABLE:
+        enable_fetch(m, access->value);
+        return access->store;
+    default:
+        return false;
+    }
+}

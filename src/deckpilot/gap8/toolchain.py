@@ -1,0 +1,65 @@
+"""Compiling C and assembly into a GAP8 program."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from deckpilot.errors import DeckpilotError
+from deckpilot.files import replacing_file
+from deckpilot.gap8 import chip
+from deckpilot.gap8.program import Program
+from deckpilot.gap8.zig import run_compiler
+
+RUNTIME = Path(__file__).with_name("runtime")
+
+_FLAGS = (
+    "--target=riscv32-freestanding-none",
+    "-mcpu=generic_rv32+m+c+zicsr",
+    "-O2",
+    "-g",  # Without it zig strips the symbols too; the linker script drops the debug sections.
+    "-ffreestanding",
+    "-ffp-contract=off",
+    "-fomit-frame-pointer",
+    "-fno-sanitize=undefined",
+    "-fno-unwind-tables",
+    "-fno-asynchronous-unwind-tables",
+    "-mno-relax",  # Relaxation would move the ends of hardware loops.
+    "-ffunction-sections",
+    "-fdata-sections",
+    "-Wl,--gc-sections",
+    "-Wl,--entry=gap8_reset",
+)
+
+
+def library_headers() -> dict[str, str]:
+    """The headers that cluster code needs, by name. They depend on no part of the runtime."""
+    return {
+        chip.HEADER_NAME: chip.c_header(),
+        "gap8_cluster.h": (RUNTIME / "gap8_cluster.h").read_text(encoding="utf-8"),
+    }
+
+
+def compile_program(
+    sources: Sequence[Path], output: Path, include_dirs: Sequence[Path] = ()
+) -> None:
+    """Compile `.c` and `.S` files and link them with the runtime into the ELF file `output`."""
+    with tempfile.TemporaryDirectory(prefix="deckpilot-") as folder:
+        scratch = Path(folder)
+        (scratch / chip.HEADER_NAME).write_text(chip.c_header(), encoding="utf-8")
+        script = scratch / "gap8.ld"
+        layout = (RUNTIME / script.name).read_text(encoding="utf-8")
+        script.write_text(f"GAP8_L2_BASE = {chip.L2_BASE:#x};\n{layout}", encoding="utf-8")
+        linked = scratch / "program.elf"
+        includes = [f"-I{path.resolve()}" for path in (*include_dirs, RUNTIME, scratch)]
+        files = [path.resolve() for path in (*sorted(RUNTIME.glob("*.[cS]")), *sources)]
+        run_compiler([*_FLAGS, *includes, "-T", script, *files, "-o", linked], scratch, output.name)
+
+        needed = Program.load(linked).l2_bytes
+        if needed > chip.L2_BYTES:
+            raise DeckpilotError(
+                f"{output.name} needs {needed:,} bytes of L2, {needed - chip.L2_BYTES:,} more than "
+                "the chip has; make the model or its buffers smaller"
+            )
+        with replacing_file(output) as staging:
+            shutil.copyfile(linked, staging)
