@@ -1,0 +1,1 @@
+"""The commands: arguments and printing. Each imports what it needs only when it runs."""

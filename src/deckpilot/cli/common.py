@@ -1,0 +1,42 @@
+"""Arguments and printing that several commands share."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from deckpilot.graph.signature import Quantity
+
+Model = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A checkpoint, an ONNX file or a build folder.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """The first column is text and the others are figures. Nothing is wrapped or cut."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(_printable(title), justify="right" if index else "left")
+    for row in rows:
+        table.add_row(*(Text(_printable(cell)) for cell in row))
+    Console(width=10_000, markup=False, emoji=False, highlight=False).print(table)
+
+
+def label(quantity: Quantity) -> str:
+    return f"{quantity.name} ({quantity.unit})" if quantity.unit else quantity.name
+
+
+def _printable(text: str) -> str:
+    """Names come from users' files, and must not steer the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)

@@ -1,0 +1,32 @@
+"""The `deckpilot` command."""
+
+import sys
+
+import typer
+
+from deckpilot.cli.build import build
+from deckpilot.cli.demo import demo
+from deckpilot.cli.export import export
+from deckpilot.cli.predict import predict
+from deckpilot.cli.profile import profile
+from deckpilot.cli.quantize import quantize
+from deckpilot.errors import DeckpilotError
+
+app = typer.Typer(
+    help="From a PyTorch model to a Crazyflie that follows a person.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (demo, quantize, build, predict, profile, export):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except DeckpilotError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"error: {place}{error.strerror or error}")

@@ -1,0 +1,63 @@
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from deckpilot.cli.common import AsJson, Model, label, print_json, print_table
+from deckpilot.errors import DeckpilotError
+
+
+def predict(
+    model: Model,
+    inputs: Annotated[
+        list[Path], typer.Argument(metavar="INPUT...", help="Images or .npy tensors.")
+    ],
+    pitch: Annotated[
+        float | None, typer.Option(help="Degrees, positive with the camera looking down.")
+    ] = None,
+    state: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Another state input, in the model's own unit."),
+    ] = None,
+    gvsoc: Annotated[
+        bool, typer.Option("--gvsoc", help="Run a build on the GVSoC in GAP_SDK_HOME.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a model on images. A build runs on the simulated GAP8."""
+    from deckpilot.evaluate.predict import Predictor
+
+    states = dict(map(_parse_state, state or []))
+    if pitch is not None:
+        if not abs(pitch) <= 90:
+            raise DeckpilotError(f"--pitch {pitch:g} is not between -90 and 90 degrees")
+        states["pitch"] = math.radians(pitch)
+    predictor = Predictor(model, gvsoc=gvsoc)
+    results = list(zip(inputs, predictor.predict(inputs, states), strict=True))
+    if as_json:
+        print_json(
+            [
+                {"input": str(path), "output": result.output.tolist()}
+                | ({"cycles": result.cycles} if result.cycles else {})
+                for path, result in results
+            ]
+        )
+        return
+    timed = results[0][1].cycles is not None
+    print_table(
+        ["input", *map(label, predictor.signature.outputs), *["cycles"] * timed],
+        (
+            [str(path), *(f"{value:.3f}" for value in result.output)]
+            + ([f"{result.cycles:,}"] if timed else [])
+            for path, result in results
+        ),
+    )
+
+
+def _parse_state(text: str) -> tuple[str, float]:
+    name, _, value = text.rpartition("=")
+    try:
+        return name, float(value)
+    except ValueError:
+        raise DeckpilotError(f"--state {text!r} is not of the form NAME=NUMBER") from None

@@ -1,0 +1,32 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from deckpilot.cli.common import AsJson, print_json, print_table
+from deckpilot.gap8.chip import CLUSTER_MAX_HZ
+
+
+def profile(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A build folder.")],
+    as_json: AsJson = False,
+) -> None:
+    """Show a build's cycles and memory by layer, on the built-in simulator."""
+    from deckpilot.evaluate.profile import profile
+
+    layers = profile(folder)
+    cycles, macs = sum(layer.cycles for layer in layers), sum(layer.macs for layer in layers)
+    if as_json:
+        print_json({"cycles": cycles, "macs": macs, "layers": list(map(asdict, layers))})
+        return
+    weights, l1 = sum(a.weight_bytes for a in layers), max(a.l1_bytes for a in layers)
+    rows = [(a.name, a.cycles, a.macs, a.weight_bytes, a.l1_bytes) for a in layers]
+    print_table(
+        ["layer", "cycles", "MACs", "MAC/cycle", "weight bytes", "L1 bytes"],
+        (
+            [name, f"{spent:,}", f"{work:,}", f"{work / spent:.1f}", *(f"{n:,}" for n in sizes)]
+            for name, spent, work, *sizes in [*rows, ("total", cycles, macs, weights, l1)]
+        ),
+    )
+    print(f"{cycles / CLUSTER_MAX_HZ * 1e3:.2f} ms at {CLUSTER_MAX_HZ / 1e6:.0f} MHz, simulated.")

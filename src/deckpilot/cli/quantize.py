@@ -1,0 +1,27 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from deckpilot.cli.common import AsJson, Model, label, print_json, print_table
+
+
+def quantize(
+    model: Model,
+    calibrate: Annotated[Path, typer.Option(help="A folder of typical inputs.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
+    as_json: AsJson = False,
+) -> None:
+    """Make a float model int8, and show what that costs in accuracy."""
+    from deckpilot.evaluate.quantizing import quantize_file
+
+    result = quantize_file(model, calibrate, output)
+    if as_json:
+        print_json(asdict(result))
+        return
+    print(f"Wrote {output}. Error against the float model on {result.images} calibration images:")
+    print_table(
+        ["output", "mean", "max"],
+        ([label(e.output), f"{e.mean:.4f}", f"{e.max:.4f}"] for e in result.errors),
+    )

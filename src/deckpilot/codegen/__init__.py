@@ -1,0 +1,1 @@
+"""From the integer network to tiled C and assembly for the GAP8 cluster."""

@@ -1,0 +1,83 @@
+"""Compiling a network into a build folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from deckpilot.codegen.emit import emit_sources
+from deckpilot.codegen.manifest import BENCH_FILE, MANIFEST_FILE, MODEL_FILE, Manifest, StageRecord
+from deckpilot.codegen.plan import Plan, plan_memory
+from deckpilot.codegen.stages import Stage, lower
+from deckpilot.codegen.tail_source import write_tail
+from deckpilot.errors import DeckpilotError
+from deckpilot.files import filling_folder
+from deckpilot.gap8 import chip
+from deckpilot.gap8.program import Program
+from deckpilot.gap8.toolchain import compile_program
+from deckpilot.graph.ir import Network
+from deckpilot.graph.onnx_file import save_onnx
+from deckpilot.graph.onnx_write import network_to_onnx
+from deckpilot.graph.ranges import prove_no_overflow
+
+_COMPILED = ("bench.c", "network.c", "network_weights.c", "network_kernels.S")
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    l1_limit: int = chip.L1_FREE_BYTES  # lower it to leave L1 to your own application
+    fuse: bool = True  # without it, every layer's output exists in memory, which helps debugging
+
+
+def build(network: Network, folder: Path, options: BuildOptions = BuildOptions()) -> Manifest:
+    """Write the network's sources, `bench.elf`, the model and a manifest into `folder`."""
+    if not 0 < options.l1_limit <= chip.L1_FREE_BYTES:
+        raise DeckpilotError(f"the L1 limit must be 1 to {chip.L1_FREE_BYTES:,} bytes")
+    prove_no_overflow(network)
+    stages, tail = lower(network, fuse=options.fuse), write_tail(network)
+    _check_l2(stages, scratch_bytes=0)  # before planning, so that a huge model fails at once
+    plan = plan_memory(stages, tail.l1_bytes, options.l1_limit // 4 * 4)
+    _check_l2(stages, plan.l2_scratch_bytes)
+    with filling_folder(folder, MANIFEST_FILE) as staging:
+        for name, text in emit_sources(network.signature, plan, tail).items():
+            (staging / name).write_text(text, "utf-8", newline="\n")
+        compile_program([staging / name for name in _COMPILED], staging / BENCH_FILE)
+        save_onnx(network_to_onnx(network), staging / MODEL_FILE)
+        manifest = _manifest(network, plan, Program.load(staging / BENCH_FILE))
+        manifest.save(staging)
+    return manifest
+
+
+def _check_l2(stages: list[Stage], scratch_bytes: int) -> None:
+    channels, rows, columns = stages[0].input.shape
+    needed = sum(len(stage.weights) for stage in stages) + channels * rows * columns + scratch_bytes
+    if needed > chip.L2_BYTES:
+        raise _l2_shortage(stages, needed - chip.L2_BYTES)
+
+
+def _l2_shortage(stages: list[Stage], lacking: int) -> DeckpilotError:
+    largest = max(stages, key=lambda stage: len(stage.weights) + stage.output.size)
+    return DeckpilotError(
+        f"the model does not fit L2: at least {lacking:,} bytes are lacking; shrink layer "
+        f"{largest.name!r}, the largest, with {len(largest.weights):,} bytes of weights and "
+        f"{largest.output.size:,} of output"
+    )
+
+
+def _manifest(network: Network, plan: Plan, program: Program) -> Manifest:
+    records = []
+    for index, planned in enumerate(plan.stages):
+        tiling, stage, resident = planned.tiling, planned.tiling.stage, planned.resident_output
+        record = StageRecord(
+            name=stage.name,
+            last_layer=stage.last_layer,
+            macs=stage.macs,
+            weight_bytes=len(stage.weights),
+            l1_bytes=plan.l1_in_use(index),
+            bands=tiling.bands,
+            tiles=tiling.tiles,
+            output_memory="L1" if resident else "L2",
+            output_offset=(resident or plan.l2_outputs[index]).offset,
+        )
+        records.append(record)
+    return Manifest(
+        network.macs, plan.l1_bytes, program.l2_bytes, program.loaded_bytes, tuple(records)
+    )

@@ -1,0 +1,88 @@
+/* The GAP8 instructions that the kernels use, as words, so that any RISC-V assembler takes them. */
+/* clang-format off */
+
+    .option norvc /* hardware loops want whole, aligned instructions */
+
+    .irp n, 1,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
+    .set .Lx\n, \n
+    .endr
+
+.macro function name
+    .section .text.\name, "ax", @progbits
+    .balign 4
+    .globl \name
+    .type \name, @function
+\name:
+.endm
+
+.macro end_function name
+    .size \name, . - \name
+.endm
+
+.macro encode fixed, rd, rs1, rs2
+    .word (\fixed) | (.L\rd << 7) | (.L\rs1 << 15) | (.L\rs2 << 20)
+.endm
+
+/* rd = the unsigned bytes of rs1 . the signed bytes of rs2 */
+.macro pv_dotusp_b rd, rs1, rs2
+    encode 0x88001057, \rd, \rs1, \rs2
+.endm
+
+/* rd += the unsigned bytes of rs1 . the signed bytes of rs2 */
+.macro pv_sdotusp_b rd, rs1, rs2
+    encode 0xA8001057, \rd, \rs1, \rs2
+.endm
+
+/* Each byte of rd = the larger of the unsigned bytes of rs1 and rs2 */
+.macro pv_maxu_b rd, rs1, rs2
+    encode 0x38001057, \rd, \rs1, \rs2
+.endm
+
+/* Bytes 1 and 0 of rd = rs1 and rs2 */
+.macro pv_packlo_b rd, rs1, rs2
+    encode 0xE0001057, \rd, \rs1, \rs2
+.endm
+
+/* Bytes 3 and 2 of rd = rs1 and rs2 */
+.macro pv_packhi_b rd, rs1, rs2
+    encode 0xD8001057, \rd, \rs1, \rs2
+.endm
+
+/* rd += rs1 * rs2 */
+.macro p_mac rd, rs1, rs2
+    encode 0x42000033, \rd, \rs1, \rs2
+.endm
+
+.macro p_max rd, rs1, rs2
+    encode 0x04006033, \rd, \rs1, \rs2
+.endm
+
+/* rd = (rs1 + rs2) >> shift */
+.macro p_addn rd, rs1, rs2, shift
+    encode 0x0000205B|(\shift<<25), \rd, \rs1, \rs2
+.endm
+
+/* rd = rs1, limited to 0..255 */
+.macro p_clip_u8 rd, rs1
+    .word 0x14902033 | (.L\rd << 7) | (.L\rs1 << 15)
+.endm
+
+/* rd = the word at pointer; pointer += 4 */
+.macro p_lw_next rd, pointer
+    .word 0x0040200B | (.L\rd << 7) | (.L\pointer << 15)
+.endm
+
+/* The byte at pointer = rs; pointer += 1 */
+.macro p_sb_next rs, pointer
+    .word 0x000000AB | (.L\pointer << 15) | (.L\rs << 20)
+.endm
+
+/* The word at pointer = rs; pointer += 4 */
+.macro p_sw_next rs, pointer
+    .word 0x0000222B | (.L\pointer << 15) | (.L\rs << 20)
+.endm
+
+/* Runs the next `length` instructions as often as the register `count` says. */
+.macro lp_setup level, count, length
+    .word 0x0000407B | (\level << 7) | (.L\count << 15) | ((\length * 2) << 20)
+.endm

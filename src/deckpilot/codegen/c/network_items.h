@@ -1,0 +1,86 @@
+/* For each kind of stage: the kernel call that computes one item of a step. */
+#ifndef NETWORK_ITEMS_H
+#define NETWORK_ITEMS_H
+
+#include "network_stage.h"
+
+typedef void conv_fn(const uint8_t *input, const uint8_t *taps, uint8_t *output, int tap_rows,
+                     const uint8_t *requantisation);
+typedef void stem_fn(const uint8_t *input, const uint8_t *taps, uint8_t *output, int pixels);
+typedef void pool_fn(const uint8_t *input, int columns, uint8_t *output, int rows);
+typedef void head_fn(const uint8_t *input, const uint8_t *taps, int32_t *sums, int words);
+
+enum { REQUANTISATION_BYTES = GROUP * 8 }; /* k and b of each channel open a group's weights */
+
+INLINE range_t share(unsigned total, unsigned parts, unsigned part) {
+    const int first = total * part / parts;
+    return (range_t){first, (int)(total * (part + 1) / parts) - first};
+}
+
+INLINE const uint8_t *input_row(const stage_t *stage, const step_t *step, int row) {
+    return step->input + (row - step->first_input_row) * stage->input.row_bytes;
+}
+
+/* One output row of one group of channels. */
+INLINE void conv_item(conv_fn *kernel, const stage_t *stage, const step_t *step, int row,
+                      int group) {
+    const range_t window = under(&stage->down, (range_t){step->rows.first + row, 1});
+    const range_t taps = stage->input.is_image ? window : clipped(window, stage->input.rows);
+    const int group_bytes = stage->weights.group_bytes;
+    const int tap_row_bytes = (group_bytes - REQUANTISATION_BYTES) / stage->down.size;
+    const uint8_t *weights = step->weights + group * group_bytes;
+    kernel(input_row(stage, step, taps.first),
+           weights + REQUANTISATION_BYTES + (taps.first - window.first) * tap_row_bytes,
+           step->output + row * stage->output.row_bytes + (step->groups.first + group) * GROUP,
+           taps.count, weights);
+}
+
+/* A part of one pooled row, with all its channels. */
+INLINE void stem_item(stem_fn *kernel, const stage_t *stage, const step_t *step, int row,
+                      int part) {
+    const range_t window = under(&stage->down, (range_t){step->rows.first + row, 1});
+    const range_t pixels = share(stage->output.columns, stage->row_parts, part);
+    kernel(input_row(stage, step, window.first) +
+               pixels.first * stage->across.stride * stage->input.pixel_bytes,
+           step->weights,
+           step->output + row * stage->output.row_bytes + pixels.first * stage->output.pixel_bytes,
+           pixels.count);
+}
+
+INLINE void pool_item(pool_fn *kernel, const stage_t *stage, const step_t *step, int row,
+                      int part) {
+    const tensor_t *input = &stage->input, *output = &stage->output;
+    const range_t window = under(&stage->down, (range_t){step->rows.first + row, 1});
+    const range_t rows = clipped(window, input->rows);
+    const range_t pixels = share(output->columns, stage->row_parts, part);
+    const int border = input->is_image ? stage->across.before : 0;
+    for (int pixel = pixels.first; pixel < pixels.first + pixels.count; pixel++) {
+        const range_t columns = clipped(under(&stage->across, (range_t){pixel, 1}), input->columns);
+        kernel(input_row(stage, step, rows.first) + (border + columns.first) * input->pixel_bytes,
+               columns.count, step->output + row * output->row_bytes + pixel * output->pixel_bytes,
+               rows.count);
+    }
+}
+
+/* One core's share of a band, added to that core's own sums: [group][core][GROUP]. */
+INLINE void head_item(head_fn *kernel, const stage_t *stage, const step_t *step, int row,
+                      int core) {
+    (void)row;
+    const range_t words = share(step->rows.count * stage->input.row_bytes / 4, GAP8_CORES, core);
+    int32_t *sums = (int32_t *)step->output + (step->groups.first * GAP8_CORES + core) * GROUP;
+    if (step->rows.first == 0)
+        sums[0] = sums[1] = sums[2] = sums[3] = 0;
+    if (words.count)
+        kernel(input_row(stage, step, step->rows.first) + words.first * 4,
+               step->weights + words.first * 4 * GROUP, sums, words.count);
+}
+
+/* One output of the head: the total of the cores' sums. */
+INLINE int32_t head_sum(const int32_t *sums, unsigned output) {
+    int32_t total = 0;
+    for (int core = 0; core < GAP8_CORES; core++)
+        total += sums[(output / GROUP * GAP8_CORES + core) * GROUP + output % GROUP];
+    return total;
+}
+
+#endif

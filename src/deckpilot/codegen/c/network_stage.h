@@ -1,0 +1,269 @@
+/* Runs one stage of the network on all cluster cores.
+ *
+ * A stage is a series of steps. In each, the cores compute one band of rows with one tile of
+ * weights, while the DMA fills the other slots for the next step. Only core 0 issues DMA, since
+ * several cores doing so can deadlock the chip.
+ *
+ * Everything here is inlined into a function that passes a constant stage_t, so the compiler keeps
+ * only what that stage needs.
+ */
+#ifndef NETWORK_STAGE_H
+#define NETWORK_STAGE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "gap8_cluster.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+enum { GROUP = 4 }; /* output channels that a kernel computes together */
+
+typedef struct {
+    const uint8_t *image;
+    int image_row_stride;
+    uint8_t *l1;
+} run_t;
+
+typedef struct {
+    int rows, columns, pixel_bytes, row_bytes;
+    bool is_image; /* lies with the caller; in L1 it gets its padding as a border of zeros */
+    uint8_t *l2;   /* its home, if it is too large to stay in L1 */
+    int l1[2];     /* where it lies in L1, or the two slots that its bands pass through */
+} tensor_t;
+
+typedef struct {
+    int size, stride, before, after; /* before and after are padding */
+} window_t;
+
+typedef struct {
+    const uint32_t *l2;
+    int groups, group_bytes, tile_groups;
+    int bytes_per_row; /* the head's weights are also cut into bands */
+    int l1[2];
+    bool prefetched; /* by the stage before */
+} weights_t;
+
+typedef struct {
+    const uint32_t *l2;
+    int l1, bytes;
+} prefetch_t;
+
+typedef struct {
+    tensor_t input, output;
+    window_t down, across;
+    weights_t weights;
+    prefetch_t next_weights;
+    int rows, band_rows; /* of the output; for the head, of the input */
+    int row_parts;       /* a row is cut into this many items, or into one per group if 0 */
+} stage_t;
+
+typedef struct {
+    int first, count;
+} range_t;
+
+typedef struct {
+    range_t rows, groups;
+    int first_input_row;
+    const uint8_t *input;
+    const uint8_t *weights;
+    uint8_t *output; /* the band's first row */
+} step_t;
+
+/* Computes one part of one of the step's rows, counted from the band's first. */
+typedef void item_fn(const stage_t *stage, const step_t *step, int row, int part);
+
+INLINE int smaller(int a, int b) {
+    return a < b ? a : b;
+}
+
+INLINE int pieces(int total, int size) {
+    return (total + size - 1) / size;
+}
+
+INLINE range_t piece(int total, int size, int index) {
+    return (range_t){index * size, total % size ? smaller(size, total - index * size) : size};
+}
+
+INLINE range_t clipped(range_t range, int limit) {
+    const int first = range.first < 0 ? 0 : range.first;
+    return (range_t){first, smaller(range.first + range.count, limit) - first};
+}
+
+/* The input rows or columns, padding included, under some output rows or columns. */
+INLINE range_t under(const window_t *window, range_t outputs) {
+    return (range_t){outputs.first * window->stride - window->before,
+                     (outputs.count - 1) * window->stride + window->size};
+}
+
+INLINE bool is_streamed(const tensor_t *tensor) {
+    return tensor->is_image || tensor->l2;
+}
+
+INLINE int band_count(const stage_t *stage) {
+    return pieces(stage->rows, stage->band_rows);
+}
+
+INLINE int tile_count(const stage_t *stage) {
+    return pieces(stage->weights.groups, stage->weights.tile_groups);
+}
+
+INLINE bool reloads_weights(const stage_t *stage) {
+    return tile_count(stage) > 1 || stage->weights.bytes_per_row;
+}
+
+INLINE uint8_t *slot(const run_t *run, const int offsets[2], int turn) {
+    return run->l1 + (turn & 1 ? offsets[1] : offsets[0]);
+}
+
+/* The input rows that a band's slot holds. */
+INLINE range_t stored_rows(const stage_t *stage, int band) {
+    const range_t rows = under(&stage->down, piece(stage->rows, stage->band_rows, band));
+    return stage->input.is_image ? rows : clipped(rows, stage->input.rows);
+}
+
+INLINE void fetch_weights(const stage_t *stage, const run_t *run, unsigned step) {
+    const weights_t *weights = &stage->weights;
+    const range_t groups = piece(weights->groups, weights->tile_groups, step % tile_count(stage));
+    const uint8_t *source = (const uint8_t *)weights->l2 + groups.first * weights->group_bytes;
+    int bytes = groups.count * weights->group_bytes;
+    if (weights->bytes_per_row) {
+        const range_t rows = piece(stage->rows, stage->band_rows, step / tile_count(stage));
+        source += rows.first * weights->bytes_per_row;
+        bytes = rows.count * weights->bytes_per_row;
+    }
+    gap8_dma_to_l1(slot(run, weights->l1, step), source, bytes);
+}
+
+INLINE void fetch_band(const stage_t *stage, const run_t *run, int band) {
+    const tensor_t *input = &stage->input;
+    const range_t stored = stored_rows(stage, band);
+    uint8_t *target = slot(run, input->l1, band);
+    if (input->is_image) {
+        /* The DMA strides only on its L2 side, so each row is a command of its own. */
+        const range_t rows = clipped(stored, input->rows);
+        const int stride = run->image_row_stride;
+        const uint8_t *source = run->image + rows.first * stride;
+        target += (rows.first - stored.first) * input->row_bytes;
+        target += stage->across.before * input->pixel_bytes;
+        for (int row = 0; row < rows.count; row++, source += stride, target += input->row_bytes)
+            gap8_dma_to_l1(target, source, input->columns * input->pixel_bytes);
+    } else if (input->l2) {
+        gap8_dma_to_l1(target, input->l2 + stored.first * input->row_bytes,
+                       stored.count * input->row_bytes);
+    }
+}
+
+INLINE void store_band(const stage_t *stage, const run_t *run, int band) {
+    const tensor_t *output = &stage->output;
+    const range_t rows = piece(stage->rows, stage->band_rows, band);
+    gap8_dma_to_l2(output->l2 + rows.first * output->row_bytes, slot(run, output->l1, band),
+                   rows.count * output->row_bytes);
+}
+
+/* Writes the image's padding around the rows that the DMA brings. Core 0 is busy with those. */
+INLINE void clear_border(const stage_t *stage, const run_t *run, int band, int core) {
+    const tensor_t *input = &stage->input;
+    const range_t stored = stored_rows(stage, band);
+    const int left = stage->across.before * input->pixel_bytes;
+    const int right = stage->across.after * input->pixel_bytes;
+    for (int row = core - 1; core && row < stored.count; row += GAP8_CORES - 1) {
+        /* volatile keeps these loops from becoming calls to a C library */
+        volatile uint8_t *bytes = slot(run, input->l1, band) + row * input->row_bytes;
+        if ((unsigned)(stored.first + row) >= (unsigned)input->rows) {
+            for (int word = 0; word < input->row_bytes / 4; word++)
+                ((volatile uint32_t *)bytes)[word] = 0;
+            continue;
+        }
+        for (int byte = 0; byte < left; byte++)
+            bytes[byte] = 0;
+        for (int byte = 0; byte < right; byte++)
+            bytes[left + input->columns * input->pixel_bytes + byte] = 0;
+    }
+}
+
+/* Starts the transfers that run during a step, and returns their counter. */
+INLINE unsigned start_transfers(const stage_t *stage, const run_t *run, unsigned step) {
+    const unsigned tiles = tile_count(stage), band = step / tiles, tile = step % tiles;
+    const unsigned counter = gap8_dma_begin();
+    if (stage->output.l2 && band > 0 && tile == 0)
+        store_band(stage, run, band - 1);
+    if (step + 1 < band_count(stage) * tiles) {
+        if (reloads_weights(stage))
+            fetch_weights(stage, run, step + 1);
+        if (tile + 1 == tiles)
+            fetch_band(stage, run, band + 1);
+    } else if (stage->next_weights.bytes) {
+        gap8_dma_to_l1(run->l1 + stage->next_weights.l1, stage->next_weights.l2,
+                       stage->next_weights.bytes);
+    }
+    return counter;
+}
+
+INLINE step_t describe_step(const stage_t *stage, const run_t *run, unsigned index) {
+    const tensor_t *input = &stage->input, *output = &stage->output;
+    const unsigned band = index / tile_count(stage), tile = index % tile_count(stage);
+    const range_t rows = piece(stage->rows, stage->band_rows, band);
+    return (step_t){
+        .rows = rows,
+        .groups = piece(stage->weights.groups, stage->weights.tile_groups, tile),
+        .first_input_row = is_streamed(input) ? stored_rows(stage, band).first : 0,
+        .input = slot(run, input->l1, is_streamed(input) ? band : 0),
+        .weights = slot(run, stage->weights.l1, reloads_weights(stage) ? index : 0),
+        .output = output->l2 ? slot(run, output->l1, band)
+                             : run->l1 + output->l1[0] + rows.first * output->row_bytes,
+    };
+}
+
+INLINE void run_step(const stage_t *stage, const run_t *run, item_fn *compute, unsigned index) {
+    const unsigned core = gap8_core_id(), tiles = tile_count(stage);
+    const step_t step = describe_step(stage, run, index);
+    const unsigned parts = stage->row_parts ? stage->row_parts : step.groups.count;
+    const unsigned items = (stage->weights.bytes_per_row ? 1 : step.rows.count) * parts;
+    /* Instruction fetches queue behind DMA, so a stage's first transfers wait for one item. */
+    const unsigned transfers_at = core ? ~0u : index ? 0 : GAP8_CORES;
+    unsigned counter = 0;
+    for (unsigned item = core;; item += GAP8_CORES) {
+        if (item == transfers_at)
+            counter = start_transfers(stage, run, index);
+        if (item >= items)
+            break;
+        compute(stage, &step, item / parts, item % parts);
+    }
+    const int next_band = index / tiles + 1;
+    if (stage->input.is_image && index % tiles == 0 && next_band < band_count(stage))
+        clear_border(stage, run, next_band, core);
+    if (core == 0)
+        gap8_dma_wait(counter);
+    gap8_barrier();
+}
+
+INLINE void run_stage(const stage_t *stage, const run_t *run, item_fn *compute) {
+    const unsigned core = gap8_core_id();
+    const bool lacks_weights = stage->weights.l2 && !stage->weights.prefetched;
+    if (lacks_weights || is_streamed(&stage->input)) {
+        if (core == 0) {
+            const unsigned counter = gap8_dma_begin();
+            fetch_band(stage, run, 0);
+            if (lacks_weights)
+                fetch_weights(stage, run, 0);
+            gap8_dma_wait(counter);
+        } else if (stage->input.is_image) {
+            clear_border(stage, run, 0, core);
+        }
+        gap8_barrier();
+    }
+#pragma GCC unroll 1
+    for (int index = 0; index < band_count(stage) * tile_count(stage); index++)
+        run_step(stage, run, compute, index);
+    if (stage->output.l2) {
+        if (core == 0) {
+            const unsigned counter = gap8_dma_begin();
+            store_band(stage, run, band_count(stage) - 1);
+            gap8_dma_wait(counter);
+        }
+        gap8_barrier();
+    }
+}
+
+#endif

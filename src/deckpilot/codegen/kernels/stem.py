@@ -1,0 +1,165 @@
+"""A convolution of the image fused with the max pooling after it.
+
+Windows on an image are only a few words long, so the general kernel would spend its time on
+set-up and requantisation. This one holds all the windows of one pooled pixel in registers and
+streams every channel's weights past them. It pools the raw sums and requantises once, which is
+exact because requantisation never decreases.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from deckpilot.codegen.kernels.assembler import IMMEDIATE_MAX, REGISTERS, Function
+from deckpilot.codegen.layout import WORD, Layout, pad_axis
+from deckpilot.graph.ir import Conv, MaxPool, Padding, Window
+
+Place = tuple[int, int]  # a row of the patch, and a byte of the window in that row
+Taps = tuple[Place | None, ...]  # the weight that each byte of a word meets, if any
+_OTHER_REGISTERS = 6  # four arguments and two weights
+
+
+@dataclass(frozen=True)
+class StemKernel:
+    conv: Conv
+    pool: MaxPool
+    input: Layout
+    output: Layout
+
+    @property
+    def window(self) -> Window:
+        """The patch of the image under one pooled pixel."""
+        inner, (rows, columns) = self.conv.window, self.pool.window.size
+        (height, width), (down, across) = inner.size, inner.stride
+        size = (height + (rows - 1) * down, width + (columns - 1) * across)
+        return Window(size, (rows * down, columns * across), inner.padding)
+
+    @property
+    def is_possible(self) -> bool:
+        pool = self.pool.window
+        if pool.stride != pool.size or pool.padding != Padding():
+            return False
+        rows, columns = pool.size
+        return (
+            len(self._words) + rows
+        ) * columns + _OTHER_REGISTERS <= REGISTERS and self.window.size[
+            0
+        ] * self.input.row_bytes <= IMMEDIATE_MAX
+
+    def weights(self) -> bytes:
+        """For each channel: its weights in the order of `_products`, then k and b."""
+        conv = self.conv
+        rows = conv.weights.transpose(0, 2, 3, 1).reshape(len(conv.weights), -1, self._run_bytes)
+        zeros = np.zeros(len(rows), np.int8)
+        taps = [rows[:, *tap] if tap else zeros for word in self._products for tap in word]
+        requant = np.stack([conv.requant.k, conv.requant.b], axis=1).astype("<i4").view(np.int8)
+        channels = np.hstack([np.stack(taps, axis=1), requant])
+        return pad_axis(channels, 0, self.output.pixel_bytes).tobytes()
+
+    def cycles(self, pixels: int) -> int:
+        """An estimate for one call."""
+        rows, columns = self.pool.window.size
+        dots = sum(map(len, self._products.values())) * columns
+        channel = dots + len(self._products) + rows * columns + 5
+        return 60 + pixels * (3 * len(self._words) * columns + channel * self.output.pixel_bytes)
+
+    @property
+    def _run_bytes(self) -> int:
+        return self.conv.window.size[1] * self.input.pixel_bytes
+
+    @cached_property
+    def _words(self) -> list[tuple[Place, ...]]:
+        """What the registers hold of one column of windows."""
+        rows, run = range(self.window.size[0]), self._run_bytes
+        # One or two bytes left over in each row are packed down the patch, to save products.
+        whole = run - run % WORD if run % WORD <= 2 else run
+        words = [
+            tuple((row, start + byte) for byte in range(WORD))
+            for row in rows
+            for start in range(0, whole, WORD)
+        ]
+        rest = [(row, byte) for row in rows for byte in range(whole, run)]
+        return words + [tuple(rest[start : start + WORD]) for start in range(0, len(rest), WORD)]
+
+    @cached_property
+    def _products(self) -> dict[Taps, list[tuple[int, int]]]:
+        """Each distinct word of weights, with the (pooled row, input word) pairs that use it."""
+        height, down = self.conv.window.size[0], self.conv.window.stride[0]
+        products: dict[Taps, list[tuple[int, int]]] = {}
+        for pooled_row in range(self.pool.window.size[0]):
+            for index, word in enumerate(self._words):
+                places = [(row - pooled_row * down, byte) for row, byte in word]
+                taps = [
+                    p if 0 <= p[0] < height and p[1] < self._run_bytes else None for p in places
+                ]
+                if any(taps):
+                    filled = (*taps, *[None] * (WORD - len(taps)))
+                    products.setdefault(filled, []).append((pooled_row, index))
+        return products
+
+    def assembly(self, name: str) -> str:
+        rows, columns = self.pool.window.size
+        code = Function(name, "(input, taps, output, pixels): pooled pixels, with all channels.")
+        source, taps, output, count = code.registers("input", "taps", "output", "count")
+        weights = code.registers("weight_a", "weight_b")
+        sums = [code.registers(*(f"sum{r}_{c}" for c in range(columns))) for r in range(rows)]
+        patch = [
+            code.registers(*(f"patch{index}_{c}" for c in range(columns)))
+            for index in range(len(self._words))
+        ]
+        with code.loop(1, count):
+            self._gather(code, source, patch, [*weights, count])
+            with code.repeat(self.output.pixel_bytes, count):
+                k, b = self._multiply(code, taps, weights, patch, sums)
+                largest, *others = (total for row in sums for total in row)
+                for total in others:
+                    code.emit("p_max", largest, largest, total)
+                code.emit("p_mac", b, largest, k)
+                code.emit("srai", b, b, self.conv.requant.shift)
+                code.emit("p_clip_u8", b, b)
+                code.emit("p_sb_next", b, output)
+            code.add_constant(taps, -len(self.weights()), count)
+            code.add_constant(source, self.window.stride[1] * self.input.pixel_bytes, count)
+        return code.text()
+
+    def _gather(
+        self, code: Function, source: str, patch: list[list[str]], spare: list[str]
+    ) -> None:
+        step = self.conv.window.stride[1] * self.input.pixel_bytes
+        for word, registers in zip(self._words, patch, strict=True):
+            for column, register in enumerate(registers):
+                offsets = [row * self.input.row_bytes + byte + column * step for row, byte in word]
+                if offsets == list(range(offsets[0], offsets[0] + WORD)):
+                    code.emit("lw", register, f"{offsets[0]}({source})")
+                    continue
+                holders = [register, *spare]
+                for holder, offset in zip(holders, offsets, strict=False):
+                    code.emit("lbu", holder, f"{offset}({source})")
+                if len(word) > 1:
+                    code.emit("pv_packlo_b", register, holders[1], holders[0])
+                if len(word) > 2:
+                    code.emit("pv_packhi_b", register, holders[3], holders[2])
+
+    def _multiply(
+        self,
+        code: Function,
+        taps: str,
+        weights: list[str],
+        patch: list[list[str]],
+        sums: list[list[str]],
+    ) -> tuple[str, str]:
+        """One channel's sums. Loads run two words ahead, so they end with k and b: returned."""
+        started: set[str] = set()
+        for weight in weights:
+            code.emit("p_lw_next", weight, taps)
+        for turn, uses in enumerate(self._products.values()):
+            weight = weights[turn % 2]
+            for pooled_row, index in uses:
+                for total, pixels in zip(sums[pooled_row], patch[index], strict=True):
+                    dot = "pv_sdotusp_b" if total in started else "pv_dotusp_b"
+                    code.emit(dot, total, pixels, weight)
+                    started.add(total)
+            code.emit("p_lw_next", weight, taps)
+        count = len(self._products)
+        return weights[count % 2], weights[(count + 1) % 2]

@@ -1,0 +1,119 @@
+"""The float tail as C. Steps that do not depend on each other share the cores and one barrier."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deckpilot.codegen.layout import GROUP, WORD, round_up
+from deckpilot.gap8.chip import CORES
+from deckpilot.graph import tail
+from deckpilot.graph.ir import Network
+
+_EXPRESSIONS = {
+    "Relu": "{0} < 0.0f ? 0.0f : {0}",
+    "Neg": "-{0}",
+    "Sigmoid": "1.0f / (1.0f + __builtin_expf(-{0}))",
+    "Sin": "__builtin_sinf({0})",
+    "Cos": "__builtin_cosf({0})",
+    "Add": "{0} + {1}",
+    "Sub": "{0} - {1}",
+    "Mul": "{0} * {1}",
+    "Div": "{0} / {1}",
+}
+
+
+@dataclass
+class TailSource:
+    """In L1, the cores' partial sums come first, then the computed vectors."""
+
+    sums_bytes: int
+    floats: int = 0
+    constants: dict[str, list[str]] = field(default_factory=dict)
+    declarations: list[str] = field(default_factory=list)
+    rounds: list[list[str]] = field(default_factory=list)
+    uses_dense: bool = False
+
+    @property
+    def l1_bytes(self) -> int:
+        return self.sums_bytes + self.floats * WORD
+
+
+def write_tail(network: Network) -> TailSource:
+    return _Writer(network).source
+
+
+class _Writer:
+    def __init__(self, network: Network) -> None:
+        sums = network.shapes[-1].channels
+        self.sizes = network.tail.sizes(sums, len(network.signature.states))
+        self.source = TailSource(sums_bytes=round_up(sums, GROUP) * CORES * WORD)
+        self.places = {tail.STATES: ("states", 0)}  # each value's C array, and its start there
+        self.ready = {tail.STATES: 0}  # the first round that may read each value
+        self.dealt: dict[int, int] = {}  # elements given to the cores so far, by round
+
+        steps = dict(enumerate(network.tail.steps, tail.FIRST_STEP))
+        needed = {network.tail.result}
+        for value in reversed(steps):
+            if value in needed:
+                needed.update(tail.operands(steps[value]))
+        if tail.SUMS in needed:
+            self.compute(tail.SUMS, 0, "(float)head_sum(sums, i)")
+        for value in sorted(needed & steps.keys()):
+            self.step(value, steps[value])
+        result = network.tail.result
+        self.assign(self.ready[result], self.sizes[result], f"outputs[i] = {self.element(result)};")
+
+    def step(self, value: int, step: tail.Step) -> None:
+        operands = tail.operands(step)
+        when = max((self.ready[operand] for operand in operands), default=0)
+        match step:
+            case tail.Constant():
+                self.places[value] = (self.constant(f"constant_{value}", step.values), 0)
+                self.ready[value] = 0
+            case tail.Slice():
+                array, start = self.places[step.source]
+                self.places[value], self.ready[value] = (array, start + step.start), when
+            case tail.Dense():
+                weights = self.constant(f"weights_{value}", step.weights)
+                bias = self.constant(f"bias_{value}", step.bias)
+                (array, start), size = self.places[step.source], self.sizes[step.source]
+                row = f"&{weights}[i * {size}], &{array}[{start}], {size}"
+                self.compute(value, when, f"dense({bias}[i], {row})")
+                self.source.uses_dense = True
+            case tail.Unary() | tail.Binary():
+                elements = map(self.element, operands)
+                self.compute(value, when, _EXPRESSIONS[step.operator].format(*elements))
+            case tail.Concat():
+                name, start = self.allocate(value, when), 0
+                for part in operands:
+                    copy = f"{name}[{start} + i] = {self.element(part)};"
+                    self.assign(when, self.sizes[part], copy)
+                    start += self.sizes[part]
+
+    def element(self, value: int) -> str:
+        array, start = self.places[value]
+        if self.sizes[value] == 1:
+            return f"{array}[{start}]"
+        return f"{array}[{start} + i]" if start else f"{array}[i]"
+
+    def constant(self, name: str, values: NDArray[np.float32]) -> str:
+        # Nine significant digits always give the same float back.
+        self.source.constants[name] = [f"{number:.8e}f" for number in values.ravel()]
+        return name
+
+    def allocate(self, value: int, when: int) -> str:
+        name = f"value_{value}"
+        self.source.declarations.append(f"float *const {name} = floats + {self.source.floats};")
+        self.source.floats += self.sizes[value]
+        self.places[value], self.ready[value] = (name, 0), when + 1
+        return name
+
+    def compute(self, value: int, when: int, expression: str) -> None:
+        self.assign(when, self.sizes[value], f"{self.allocate(value, when)}[i] = {expression};")
+
+    def assign(self, when: int, count: int, statement: str) -> None:
+        rounds, dealt = self.source.rounds, self.dealt.get(when, 0)
+        rounds.extend([] for _ in range(when + 1 - len(rounds)))
+        rounds[when].append(f"SHARED_LOOP(i, {count}, {dealt % CORES}) {statement}")
+        self.dealt[when] = dealt + count

@@ -1,0 +1,127 @@
+"""The ways to cut a stage into steps, what each needs of L1, and an estimate of its cycles.
+
+A step is one band of rows with one tile of weights. `network_stage.h` runs the steps.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from math import gcd
+
+from deckpilot.codegen.kernels.conv import ConvKernel
+from deckpilot.codegen.layout import GROUP, WORD, ceil_div
+from deckpilot.codegen.stages import Stage
+from deckpilot.gap8.chip import CORES, DMA_BYTES_PER_CYCLE
+
+_STEP_CYCLES = 120  # starting transfers, waiting for them and the barrier
+_BAND_ROWS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+_TILE_GROUPS = (1, 2, 4, 8, 16, 32)
+
+
+@dataclass(frozen=True)
+class Tiling:
+    stage: Stage
+    band_rows: int
+    tile_groups: int
+    streams_input: bool  # the input lies in L2 and passes through L1 in bands
+    streams_output: bool
+
+    @property
+    def bands(self) -> int:
+        return ceil_div(self.stage.rows, self.band_rows)
+
+    @property
+    def tiles(self) -> int:
+        return ceil_div(self.stage.groups, self.tile_groups)
+
+    @property
+    def weight_loads(self) -> int:
+        if not self.stage.weights:
+            return 0
+        return self.bands * self.tiles if self.tiles > 1 or self.stage.is_head else 1
+
+    @property
+    def tile_bytes(self) -> int:
+        if self.stage.is_head:
+            return self.band_rows * self.stage.input.row_bytes * GROUP
+        return len(self.stage.weights) // self.stage.groups * self.tile_groups
+
+    @property
+    def row_parts(self) -> int:
+        """For pooling: the pieces of each row that give all cores equal work."""
+        return min(CORES // gcd(self.band_rows, CORES), self.stage.output.shape.width)
+
+    @property
+    def weight_slots(self) -> list[int]:
+        return [self.tile_bytes] * min(self.weight_loads, 2)
+
+    @property
+    def input_slots(self) -> list[int]:
+        stage = self.stage
+        rows = (self.band_rows - 1) * stage.window.stride[0] + stage.window.size[0]
+        if not stage.reads_image:
+            rows = min(rows, stage.input.shape.height)
+        return [rows * stage.input.row_bytes] * min(self.bands, 2) * self.streams_input
+
+    @property
+    def output_slots(self) -> list[int]:
+        size = self.band_rows * self.stage.output.row_bytes
+        return [size] * min(self.bands, 2) * self.streams_output
+
+    @cached_property
+    def slot_bytes(self) -> int:
+        return sum(self.weight_slots + self.input_slots + self.output_slots)
+
+    @property
+    def first_tile_cycles(self) -> int:
+        """The wait for the first weights, unless the stage before fetches them."""
+        return self.tile_bytes // DMA_BYTES_PER_CYCLE + _STEP_CYCLES
+
+    @cached_property
+    def cycles(self) -> int:
+        """An estimate that is good enough to rank tilings, without `first_tile_cycles`."""
+        band_bytes = sum(self.input_slots[:1] + self.output_slots[:1])
+        step_bytes = band_bytes // self.tiles + (self.tile_bytes if self.weight_loads > 1 else 0)
+        transfer = step_bytes // DMA_BYTES_PER_CYCLE
+        rows, groups = range(self.stage.rows), range(self.stage.groups)
+        bands = Counter(
+            tuple(map(self._tap_rows, rows[first : first + self.band_rows]))
+            for first in rows[:: self.band_rows]
+        )
+        tiles = Counter(len(groups[g : g + self.tile_groups]) for g in groups[:: self.tile_groups])
+        return band_bytes // DMA_BYTES_PER_CYCLE + sum(
+            bands[band] * tiles[tile] * (_STEP_CYCLES + max(transfer, self._compute(band, tile)))
+            for band in bands
+            for tile in tiles
+        )
+
+    def _tap_rows(self, row: int) -> int:
+        window = self.stage.window
+        if self.stage.reads_image:
+            return window.size[0]
+        top = row * window.stride[0] - window.padding.top
+        return min(top + window.size[0], self.stage.input.shape.height) - max(top, 0)
+
+    def _compute(self, tap_rows: tuple[int, ...], groups: int) -> int:
+        """The busiest core's cycles in one step. Items are dealt to the cores in turn."""
+        stage, kernel = self.stage, self.stage.kernel
+        if stage.is_head:
+            return kernel.cycles(ceil_div(len(tap_rows) * stage.input.row_bytes // WORD, CORES))
+        if isinstance(kernel, ConvKernel):
+            items = [cost for cost in map(kernel.cycles, tap_rows) for _ in range(groups)]
+        else:
+            pixels = ceil_div(stage.output.shape.width, self.row_parts)
+            items = [kernel.cycles(pixels)] * len(tap_rows) * self.row_parts
+        return max(sum(items[core::CORES]) for core in range(CORES))
+
+
+def tilings(stage: Stage, *, streams_input: bool, streams_output: bool) -> list[Tiling]:
+    bands = {stage.rows}
+    if streams_input or streams_output or stage.is_head:
+        bands |= {rows for rows in (*_BAND_ROWS, ceil_div(stage.rows, 2)) if rows < stage.rows}
+    tiles = {1} if stage.is_head else {min(n, stage.groups) for n in (*_TILE_GROUPS, stage.groups)}
+    return [
+        Tiling(stage, rows, groups, streams_input, streams_output)
+        for rows in sorted(bands)
+        for groups in sorted(tiles)
+    ]

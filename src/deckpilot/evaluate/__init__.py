@@ -1,0 +1,1 @@
+"""Running and scoring any kind of model: checkpoint, ONNX file or build."""

@@ -1,0 +1,119 @@
+"""Running a build's `bench.elf`, on the built-in simulator or on GVSoC."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deckpilot.codegen.layout import GROUP, WORD, Layout, round_up
+from deckpilot.codegen.manifest import BENCH_FILE, MODEL_FILE, Manifest
+from deckpilot.errors import DeckpilotError
+from deckpilot.gap8 import chip
+from deckpilot.gap8.gvsoc import run_on_gvsoc
+from deckpilot.gap8.program import Program
+from deckpilot.gap8.simulator import Simulator
+from deckpilot.graph.onnx_file import load_onnx, signature_of
+from deckpilot.graph.onnx_read import network_from_onnx
+
+Image = NDArray[np.uint8]
+States = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    output: NDArray[np.float32]
+    cycles: int | None = None
+
+
+class Bench:
+    """A build folder. Images are (C, H, W); states are in the signature's order and units."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest = Manifest.load(folder)
+        self.model = load_onnx(folder / MODEL_FILE)
+        self.signature = signature_of(self.model)
+        self.program = Program.load(folder / BENCH_FILE)
+        # Far above the slowest kernel, so only a program that hangs reaches it.
+        self.cycle_limit = 50_000_000 + 20 * self.manifest.macs
+
+    def run(self, image: Image, states: States, *, gvsoc: bool = False) -> Prediction:
+        if gvsoc:
+            return self._parse(run_on_gvsoc(self.program, self._inputs(image, states)))
+        simulator = self.start(image, states)
+        simulator.run(cycle_limit=self.cycle_limit)
+        return self._parse(simulator.console)
+
+    def start(self, image: Image, states: States) -> Simulator:
+        simulator = Simulator(self.program)
+        for address, data in self._inputs(image, states).items():
+            simulator.write(address, data)
+        return simulator
+
+    def stage_starts(self, simulator: Simulator) -> Iterator[None]:
+        """Run through the next inference, pausing before each stage and before the tail."""
+        stages = (f"network_stage_{index}" for index in range(len(self.manifest.stages)))
+        for function in (*stages, "network_tail"):
+            self.run_to(simulator, function)
+            yield
+
+    def run_to(self, simulator: Simulator, function: str) -> None:
+        if simulator.run(cycle_limit=self.cycle_limit, until=self._address(function)):
+            raise self._foreign()
+
+    def layer_outputs(self, image: Image, states: States) -> dict[int, NDArray[Any]]:
+        """Each layer's integers as (C, H, W), read from the simulated memory, by layer number.
+
+        A convolution that is fused with its pooling has none.
+        """
+        shapes = network_from_onnx(self.model).shapes[1:]
+        simulator, outputs = self.start(image, states), {}
+        pauses = self.stage_starts(simulator)
+        next(pauses)
+        for stage, _ in zip(self.manifest.stages, pauses, strict=True):
+            base = chip.L1_FREE_BASE if stage.output_memory == "L1" else self._address("l2_scratch")
+            address, shape = base + stage.output_offset, shapes[stage.last_layer]
+            values: NDArray[Any]
+            if stage is self.manifest.stages[-1]:
+                data = simulator.read(address, round_up(shape.channels, GROUP) * chip.CORES * WORD)
+                by_core = np.frombuffer(data, "<i4").reshape(-1, chip.CORES, GROUP)
+                values = by_core.sum(axis=1).reshape(-1, 1, 1)
+            else:
+                data = simulator.read(address, Layout.of_activations(shape).size)
+                values = np.frombuffer(data, np.uint8).reshape(*shape[1:], -1).transpose(2, 0, 1)
+            outputs[stage.last_layer] = values[: shape.channels]
+        return outputs
+
+    def _inputs(self, image: Image, states: States) -> dict[int, bytes]:
+        signature = self.signature
+        if image.shape != signature.image_shape or image.dtype != np.uint8:
+            raise DeckpilotError(f"the model takes a uint8 image of shape {signature.image_shape}")
+        if states.shape != (len(signature.states),):
+            raise DeckpilotError(f"the model takes {len(signature.states)} state values")
+        inputs = {self._address("bench_image"): image.transpose(1, 2, 0).tobytes()}
+        if signature.states:
+            inputs[self._address("bench_states")] = states.astype("<f4").tobytes()
+        return inputs
+
+    def _address(self, symbol: str) -> int:
+        if symbol not in self.program.symbols:
+            raise self._foreign()
+        return self.program.symbols[symbol]
+
+    def _parse(self, console: str) -> Prediction:
+        cycles, outputs = (
+            [int(word, 16) for word in re.findall(rf"{name} ([0-9a-fA-F]{{8}})", console)]
+            for name in ("cycles", "output")
+        )
+        if len(cycles) != 1 or len(outputs) != len(self.signature.outputs):
+            raise self._foreign()
+        return Prediction(np.array(outputs, np.uint32).view(np.float32), cycles[0])
+
+    def _foreign(self) -> DeckpilotError:
+        return DeckpilotError(
+            f"{self.folder / BENCH_FILE} does not match its folder; run `deckpilot build` again"
+        )

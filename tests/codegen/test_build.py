@@ -1,0 +1,102 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from agreement import assert_build_agrees
+from deckpilot.codegen.build import build
+from deckpilot.codegen.manifest import Manifest
+from deckpilot.errors import DeckpilotError
+from deckpilot.graph import tail
+from deckpilot.graph.ir import Requant
+from deckpilot.graph.signature import Quantity, Signature
+from networks import conv, hard_images, pool, random_network
+
+SHAPE = (1, 12, 12)
+
+
+@pytest.fixture
+def network():
+    return random_network(SHAPE, [conv(4), pool(), conv(6)])
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_the_same_model_gives_the_same_bytes(network, tmp_path):
+    for name in ("one", "a folder with spaces/two"):
+        build(network, tmp_path / name)
+    assert contents(tmp_path / "one") == contents(tmp_path / "a folder with spaces/two")
+
+
+def test_names_cannot_become_code(network, tmp_path):
+    attack = '*/ int injected; /*\n#error injected\\\n??/ {{ 7 * 7 }} "\x00\u202e'
+    renamed = replace(
+        network,
+        layers=tuple(replace(layer, name=attack) for layer in network.layers),
+        signature=replace(network.signature, outputs=(Quantity(attack, attack),) * 4),
+    )
+    build(network, tmp_path / "plain")
+    build(renamed, tmp_path / "renamed")
+    assert contents(tmp_path / "plain")["bench.elf"] == contents(tmp_path / "renamed")["bench.elf"]
+
+
+def test_every_float_step(network, tmp_path):
+    random = np.random.default_rng(1)
+    steps = (
+        tail.Constant(np.array([2**-17], np.float32)),  # 2
+        tail.Binary("Mul", tail.SUMS, 2),
+        tail.Dense(tail.STATES, *(random.normal(size=s).astype("f") for s in [(11, 2), 11])),
+        tail.Unary("Relu", 4),  # 5
+        tail.Slice(5, 3, 7),
+        tail.Binary("Sub", 3, 6),
+        tail.Slice(tail.STATES, 1, 2),  # 8
+        tail.Unary("Sin", 8),
+        tail.Unary("Cos", 8),
+        tail.Binary("Div", 7, 10),  # 11
+        tail.Unary("Neg", 11),
+        tail.Unary("Sigmoid", 12),
+        tail.Binary("Add", 9, 13),  # 14
+        tail.Concat((14, 11, tail.STATES)),
+    )
+    signature = Signature(SHAPE, (Quantity("a"), Quantity("b")), (Quantity("out"),) * 10)
+    network = replace(network, signature=signature, tail=tail.Tail(steps))
+    assert_build_agrees(network, tmp_path, hard_images(SHAPE), states=[-0.7, 0.4])
+
+
+def test_possible_overflow_is_refused(network, tmp_path):
+    first = network.layers[0]
+    risky = replace(first, requant=Requant(np.full(4, 2**20), first.requant.b, 24))
+    with pytest.raises(DeckpilotError, match=r"'conv0'.*overflow"):
+        build(replace(network, layers=(risky, *network.layers[1:])), tmp_path / "out")
+
+
+@pytest.mark.parametrize("channels", [400, 220], ids=["weights alone", "with the code"])
+def test_too_large_for_l2_names_the_layer_and_leaves_nothing(tmp_path, channels):
+    network = random_network((1, 2, 2), [conv(256, 1), conv(channels)])
+    with pytest.raises(DeckpilotError, match=r"not fit L2.*[\d,]+ bytes are lacking.*'conv1'"):
+        build(network, tmp_path / "out")
+    assert not list(tmp_path.iterdir())
+
+
+def test_users_files_are_kept(network, tmp_path):
+    (tmp_path / "network.c").write_text("mine")
+    with pytest.raises(DeckpilotError, match="already holds other files"):
+        build(network, tmp_path)
+    assert contents(tmp_path) == {"network.c": b"mine"}
+
+    manifest = build(network, tmp_path / "out")
+    (tmp_path / "out/notes.txt").write_text("mine")
+    build(network, tmp_path / "out")
+    assert (tmp_path / "out/notes.txt").read_text() == "mine"
+    assert Manifest.load(tmp_path / "out") == manifest
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [('{"format": 2}', "upgrade"), ("[1", "damaged"), ("[]", "damaged")]
+)
+def test_bad_manifests(tmp_path, text, cause):
+    (tmp_path / "build.json").write_text(text)
+    with pytest.raises(DeckpilotError, match=cause):
+        Manifest.load(tmp_path)
