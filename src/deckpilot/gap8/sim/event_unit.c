@@ -4,7 +4,7 @@
 #include "machine.h"
 
 #define WAKE_UP_CYCLES 6
-#define NO_SLEEP_CYCLES 8
+#define NO_SLEEP_CYCLES 10
 
 static bool take_events(Core *core) {
     bool any = core->events & core->event_mask;
