@@ -67,6 +67,6 @@ def _compile(target: Path) -> None:
         (scratch / chip.HEADER_NAME).write_text(chip.c_header(), encoding="utf-8")
         built = scratch / "simulator.so"
         sources = sorted(SOURCES.glob("*.c"))
-        arguments = [*_FLAGS, f"-I{scratch}", f"-I{RUNTIME}", *sources, "-o", built]
-        run_compiler(arguments, scratch, "the simulator")
+        includes = (f"-I{scratch}", f"-I{RUNTIME}")
+        run_compiler([*_FLAGS, *includes, *sources, "-o", built], scratch, "the simulator")
         new.write_bytes(built.read_bytes())

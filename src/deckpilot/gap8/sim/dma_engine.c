@@ -7,6 +7,7 @@
 
 #define DIRECTION_QUEUE_DEPTH 8
 #define BURST_BYTES 256
+#define INWARD_BURSTS 8
 
 static Transfer take(Transfers *queue, unsigned index) {
     Transfer transfer = queue->slots[index];
@@ -47,7 +48,7 @@ static void arbitrate(Machine *m, Task *task) {
 }
 
 static bool has_room(const Dma *dma, const DmaDirection *direction) {
-    return direction->bursts.count < (direction == &dma->inward ? 8 : 1);
+    return direction->bursts.count < (direction == &dma->inward ? INWARD_BURSTS : 1);
 }
 
 static void issue(Machine *m, Task *task) {
@@ -59,7 +60,7 @@ static void issue(Machine *m, Task *task) {
     if (has_room(&m->dma, direction)) {
         Transfer burst = *current;
         burst.bytes = current->row_left < BURST_BYTES ? current->row_left : BURST_BYTES;
-        burst.row_bytes = burst.bytes;
+        burst.row_bytes = burst.bytes; /* Keeps the size while `bytes` counts down. */
         direction->bursts.slots[direction->bursts.count++] = burst;
         if (burst.to_l1) {
             l2_request(m, &m->cluster, burst.bytes);

@@ -4,6 +4,7 @@
 #include "machine.h"
 
 #define WAKE_UP_CYCLES 6
+/* If the event is already there: 8 in the event unit, and 2 for p.elw. */
 #define NO_SLEEP_CYCLES 10
 
 static bool take_events(Core *core) {
