@@ -126,5 +126,5 @@ def test_counters_tell_the_kinds_of_cycle_apart(program):
 
 
 @pytest.mark.gvsoc
-def test_every_case_is_within_2_percent_of_gvsoc(program, cycles):
-    assert cycles == pytest.approx(cycles_by_case(run_on_gvsoc(program, {})), rel=0.02)
+def test_every_case_is_within_half_a_percent_of_gvsoc(program, cycles):
+    assert cycles == pytest.approx(cycles_by_case(run_on_gvsoc(program, {})), rel=0.005)

@@ -27,8 +27,10 @@ REFERENCE_HZ = 32_768
 # Both limits need a supply of 1.2 V.
 CLUSTER_MAX_HZ = 175_000_000
 FC_MAX_HZ = 250_000_000
-# What the runtime sets both clocks to: within the limits at any supply voltage.
-START_HZ = 50_000_000
+# What the runtime sets: within the limits at any supply voltage. Unless the FC's clock, which also
+# drives L2, is the faster one, GVSoC's rounding between the two shows in the cluster's cycles.
+CLUSTER_START_HZ = 50_000_000
+FC_START_HZ = 100_000_000
 
 # L1 holds the runtime's mailbox, the stacks, then the application's area, which starts in bank 0.
 CLUSTER_STACK_BYTES = 768

@@ -43,7 +43,7 @@ static void power_up(void) {
     switch_power(state & ~GAP8_POWER_CLOCK_GATED, GAP8_SOC_EVENT_CLOCK_GATE);
 }
 
-static void start_clock(uint32_t fll) {
+static void start_clock(uint32_t fll, uint32_t hz) {
     /* The boot ROM may have closed the FC's loop, which must then keep its state. */
     if (fll == GAP8_CLUSTER_FLL ||
         !(GAP8_REGISTER(fll + GAP8_FLL_FACTORS) & GAP8_FLL_CLOSED_LOOP)) {
@@ -51,34 +51,44 @@ static void start_clock(uint32_t fll) {
         GAP8_REGISTER(fll + GAP8_FLL_INTEGRATOR) = FLL_INTEGRATOR_AT_50_MHZ;
     }
     GAP8_REGISTER(fll + GAP8_FLL_FACTORS) = GAP8_FLL_CLOSED_LOOP | GAP8_FLL_GATE_UNTIL_LOCKED |
-                                            1u << GAP8_FLL_DIVIDER_SHIFT |
-                                            GAP8_START_HZ / GAP8_REFERENCE_HZ;
+                                            1u << GAP8_FLL_DIVIDER_SHIFT | hz / GAP8_REFERENCE_HZ;
 }
 
-static void wait_for_cluster(void) {
+/* Wakes the other side with a store, and sleeps until an unmasked event. The instructions share
+ * a cache line, so that no refill of this side competes with the other's for L2: such a race would
+ * shift the cores against each other, and with that the cycles of the whole task. */
+static inline void store_and_sleep(uint32_t address, uint32_t value) {
+    __asm__ volatile(".p2align 4\n"
+                     "nop # the wait for the line ends here\n"
+                     "sw %0, 0(%1)\n"
+                     ".insn i 0x03, 6, zero, 0(%2) # p.elw"
+                     :
+                     : "r"(value), "r"(address), "r"(GAP8_EVENT_WAIT)
+                     : "memory");
+}
+
+static void wake_cluster_and_wait(uint32_t trigger) {
     GAP8_REGISTER(GAP8_EVENT_MASK_SET) = 1u << TASK_EVENT;
-    gap8_sleep_on(GAP8_EVENT_WAIT);
+    store_and_sleep(trigger, ALL_CORES);
     GAP8_REGISTER(GAP8_EVENT_MASK_CLEAR) = 1u << TASK_EVENT;
 }
 
 void gap8_cluster_start(void) {
-    start_clock(GAP8_FC_FLL);
+    start_clock(GAP8_FC_FLL, GAP8_FC_START_HZ);
     power_up();
-    start_clock(GAP8_CLUSTER_FLL);
+    start_clock(GAP8_CLUSTER_FLL, GAP8_CLUSTER_START_HZ);
     GAP8_REGISTER(GAP8_CLUSTER_ICACHE_ENABLE) = UINT32_MAX;
     for (unsigned core = 0; core < GAP8_CORES; core++) {
         GAP8_REGISTER(GAP8_CLUSTER_BOOT_BASE + 4 * core) = (uint32_t)gap8_vectors;
     }
-    GAP8_REGISTER(GAP8_CLUSTER_FETCH_ENABLE) = ALL_CORES;
-    wait_for_cluster();
+    wake_cluster_and_wait(GAP8_CLUSTER_FETCH_ENABLE);
 }
 
 void gap8_cluster_run(void (*task)(void *), void *argument) {
     GAP8_COMPILER_BARRIER();
     MAILBOX->task = task;
     MAILBOX->argument = argument;
-    GAP8_REGISTER(GAP8_CLUSTER_RAISE_EVENT + 4 * TASK_EVENT) = ALL_CORES;
-    wait_for_cluster();
+    wake_cluster_and_wait(GAP8_CLUSTER_RAISE_EVENT + 4 * TASK_EVENT);
 }
 
 _Noreturn void gap8_cluster_main(void) {
@@ -87,11 +97,12 @@ _Noreturn void gap8_cluster_main(void) {
     GAP8_REGISTER(GAP8_EVENT_MASK) = GAP8_EVENT_BARRIER;
     for (;;) {
         gap8_barrier();
-        if (gap8_core_id() == 0) {
-            GAP8_REGISTER(GAP8_FC_RAISE_EVENT + 4 * TASK_EVENT) = 1;
-        }
         GAP8_REGISTER(GAP8_EVENT_MASK) = 1u << TASK_EVENT;
-        gap8_sleep_on(GAP8_EVENT_WAIT);
+        if (gap8_core_id() == 0) {
+            store_and_sleep(GAP8_FC_RAISE_EVENT + 4 * TASK_EVENT, 1);
+        } else {
+            gap8_sleep_on(GAP8_EVENT_WAIT);
+        }
         GAP8_REGISTER(GAP8_EVENT_MASK) = GAP8_EVENT_BARRIER;
         MAILBOX->task(MAILBOX->argument);
     }

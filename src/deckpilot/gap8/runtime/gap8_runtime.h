@@ -13,7 +13,7 @@
 int main(void);
 _Noreturn void gap8_exit(int status);
 
-/* On the FC, once: powers the cluster, sets both clocks to GAP8_START_HZ and starts the cores. */
+/* On the FC, once: powers the cluster, sets both clocks and starts the cores. */
 void gap8_cluster_start(void);
 /* On the FC: runs the task on all 8 cores, and sleeps until all have returned. */
 void gap8_cluster_run(void (*task)(void *), void *argument);

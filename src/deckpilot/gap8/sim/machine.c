@@ -9,6 +9,7 @@
 #define EXPORT __attribute__((visibility("default")))
 /* Memory does not start as zeros, so that forgetting to fill it shows. GVSoC uses the same byte. */
 #define UNWRITTEN 0x57
+#define RESET_HZ 50000000
 
 enum { RUN_EXITED, RUN_PAUSED, RUN_FAULTED };
 
@@ -20,23 +21,6 @@ void fault(Machine *m, const Core *core, const char *format, ...) {
     m->fault_hart = core->hart;
     m->fault_pc = core->state == CORE_RUNNING ? core->pc : core->stopped_pc;
     longjmp(m->on_fault, 1);
-}
-
-static inline void tick(Machine *m, Clock *clock) {
-    Task **slot = &clock->wheel[clock->now % WHEEL_SLOTS];
-    Task *next = *slot;
-    *slot = NULL;
-    while (next) {
-        Task *task = next;
-        next = task->next;
-        clock->scheduled--;
-        if (task->due == clock->now) {
-            task->due = NEVER;
-            task->act(m, task);
-        } else {
-            schedule(clock, task, task->due - clock->now);
-        }
-    }
 }
 
 /* The core to name when none is at fault alone: one that runs, else the sleeper deepest in calls,
@@ -75,7 +59,7 @@ static int run(Machine *m, uint64_t cycle_limit, uint32_t until) {
             fault(m, suspect(m), "still running at the limit of %llu cycles",
                   (unsigned long long)cycle_limit);
         }
-        if (!m->cluster.scheduled && !m->soc.scheduled) {
+        if (!has_tasks(&m->cluster) && !has_tasks(&m->soc)) {
             fault(m, suspect(m), "deadlock: every core is asleep and nothing will wake one");
         }
         tick(m, &m->cluster);
@@ -117,7 +101,7 @@ EXPORT Machine *machine_create(uint32_t entry) {
     reset_core(m, &m->fc, GAP8_FC_HART);
     dma_reset(&m->dma);
     m->fc.boot_base = entry - GAP8_BOOT_OFFSET;
-    m->cluster.hz = m->soc.hz = GAP8_START_HZ;
+    m->cluster.hz = m->soc.hz = RESET_HZ;
     m->isolated = true;
     m->soc_event_mask = UINT64_MAX;
     m->cluster_started_at = m->paused_at = NEVER;

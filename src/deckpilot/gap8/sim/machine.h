@@ -8,33 +8,14 @@
 #include <setjmp.h>
 #include <stddef.h>
 
+#include "clock.h"
 #include "gap8_registers.h"
 #include "instruction.h"
 
-#define NEVER UINT64_MAX
-#define WHEEL_SLOTS 64
 #define DMA_QUEUE_SLOTS 16
 #define DMA_PORTS 4
 #define SOC_EVENT_SLOTS 8
 #define CONSOLE_BYTES (4 << 20)
-
-typedef struct Machine Machine;
-
-/* Anything that acts at a later cycle of its clock. A peripheral embeds one per activity. */
-typedef struct Task {
-    void (*act)(Machine *, struct Task *);
-    struct Task *next;
-    uint64_t due; /* NEVER while it is not scheduled. */
-} Task;
-
-typedef struct {
-    uint64_t now;
-    uint32_t hz;
-    unsigned scheduled;
-    Task *wheel[WHEEL_SLOTS];
-    uint32_t fll[4];
-    uint64_t l2_free_at; /* When this side's path to L2 has served all earlier requests. */
-} Clock;
 
 typedef struct {
     bool enabled;
@@ -201,16 +182,6 @@ bool host_access(Machine *m, Access *access);
 
 static inline bool within(uint32_t address, uint32_t bytes, uint32_t base, uint32_t size) {
     return bytes <= size && address - base <= size - bytes;
-}
-
-/* Tasks due in one cycle act in the reverse of the order in which they were scheduled. That is
- * GVSoC's order, and decides who wins a bank. */
-static inline void schedule(Clock *clock, Task *task, uint64_t delay) {
-    task->due = clock->now + delay;
-    Task **slot = &clock->wheel[task->due % WHEEL_SLOTS];
-    task->next = *slot;
-    *slot = task;
-    clock->scheduled++;
 }
 
 static inline void core_wait(Core *core, Spent kind, uint32_t cycles) {
