@@ -1,0 +1,221 @@
+"""ONNX files, float or integer: reading, writing, and what their inputs and outputs mean."""
+
+import json
+import math
+from dataclasses import asdict
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import Message
+from onnx import ModelProto, TensorProto, ValueInfoProto, external_data_helper
+
+from deckpilot.errors import DeckpilotError, naming
+from deckpilot.files import replacing_file
+from deckpilot.graph.signature import PITCH, Quantity, Signature
+
+IMAGE, OUTPUT, BATCH = "image", "output", "batch"
+OPSET = 17
+FORMAT_VERSION = 1
+
+MAX_BYTES = 64 * 2**20
+MAX_NODES = 5000
+MAX_IMAGE_VALUES = 2**22
+MAX_QUANTITIES = 2**16
+
+_VERSION_KEY, _SIGNATURE_KEY = "deckpilot.format", "deckpilot.signature"
+
+
+def load_onnx(path: Path) -> ModelProto:
+    """A valid model with a usable signature, and with all its weights in memory."""
+    with naming(path):
+        model = _read(path)
+        signature_of(model)
+    return model
+
+
+def save_onnx(model: ModelProto, path: Path) -> None:
+    with replacing_file(path) as staging:
+        staging.write_bytes(model.SerializeToString(deterministic=True))
+
+
+def is_integer_model(model: ModelProto) -> bool:
+    return any(node.op_type == "ConvInteger" for node in model.graph.node)
+
+
+def describe(model: ModelProto, signature: Signature) -> None:
+    """Record the format version and the signature in the model's metadata."""
+    onnx.helper.set_model_props(
+        model, {_VERSION_KEY: str(FORMAT_VERSION), _SIGNATURE_KEY: json.dumps(asdict(signature))}
+    )
+
+
+def signature_of(model: ModelProto) -> Signature:
+    """The recorded signature; for another tool's file, what its inputs and outputs show."""
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    if metadata.get(_VERSION_KEY, str(FORMAT_VERSION)) != str(FORMAT_VERSION):
+        raise DeckpilotError(
+            f"its format version is {metadata[_VERSION_KEY]!r} and this deckpilot reads version "
+            f"{FORMAT_VERSION}; upgrade deckpilot"
+        )
+    shown = _shown_signature(model)
+    if _SIGNATURE_KEY not in metadata:
+        return shown
+    try:
+        fields = json.loads(metadata[_SIGNATURE_KEY])
+        states, outputs = (
+            tuple(Quantity(str(entry["name"]), str(entry["unit"])) for entry in fields[key])
+            for key in ("states", "outputs")
+        )
+        recorded = (tuple(fields["image_shape"]), len(states), len(outputs))
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise DeckpilotError("its metadata is damaged; export the model again") from error
+    if recorded != (shown.image_shape, len(shown.states), len(shown.outputs)):
+        raise DeckpilotError("its metadata does not describe its graph; export the model again")
+    return Signature(shown.image_shape, states, outputs)
+
+
+def split_inputs(model: ModelProto) -> tuple[ValueInfoProto, list[ValueInfoProto]]:
+    """The image input and the state inputs."""
+    weights = {tensor.name for tensor in model.graph.initializer}  # old files list these too
+    inputs = [value for value in model.graph.input if value.name not in weights]
+    images = [value for value in inputs if len(value.type.tensor_type.shape.dim) == 4]
+    if len(images) != 1:
+        raise DeckpilotError(
+            f"the model has {len(images)} inputs of shape (batch, channels, rows, columns); "
+            "export it with exactly one"
+        )
+    for value in inputs:
+        if value.type.tensor_type.elem_type != TensorProto.FLOAT:
+            raise DeckpilotError(f"input {value.name!r} is not float32; export a float32 model")
+    return images[0], [value for value in inputs if value.name != images[0].name]
+
+
+def single_shape(value: ValueInfoProto) -> tuple[int, ...]:
+    """The shape of an input or output when the batch is one image."""
+    shape = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
+    if shape and shape[0] <= 0:
+        shape[0] = 1
+    if min(shape, default=1) <= 0:
+        raise DeckpilotError(
+            f"{value.name!r} has no fixed size; export with only the batch axis dynamic"
+        )
+    return tuple(shape)
+
+
+def one_line(error: Exception) -> str:
+    """Another library's message, short enough to quote in ours."""
+    return " ".join(str(error).split())[:200]
+
+
+def _read(path: Path) -> ModelProto:
+    if not path.is_file():
+        raise DeckpilotError("there is no such file; give the path of an ONNX model")
+    _check_size(path.stat().st_size)
+    try:
+        model = onnx.load_from_string(path.read_bytes())
+    except OSError as error:
+        raise DeckpilotError(f"{error.strerror}; make the file readable") from error
+    except Exception as error:
+        raise DeckpilotError(
+            "it is truncated, damaged or not an ONNX file; copy or export it again"
+        ) from error
+    if not model.graph.node or not _has_valid_text(model):
+        raise DeckpilotError("it is empty, damaged or not an ONNX file; copy or export it again")
+    if len(model.graph.node) > MAX_NODES:
+        raise DeckpilotError(f"it has more than {MAX_NODES} nodes; use a smaller network")
+    _load_side_files(model, path.parent)
+    try:
+        onnx.checker.check_model(model)
+    except Exception as error:
+        raise DeckpilotError(
+            f"it is not valid ONNX ({one_line(error)}); export it again"
+        ) from error
+    return model
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise DeckpilotError(
+            f"it is larger than {MAX_BYTES >> 20} MiB, far more than GAP8 holds; "
+            "use a smaller network"
+        )
+
+
+def _has_valid_text(message: Message) -> bool:
+    """Protobuf hands over a string that is not UTF-8 as bytes, instead of failing."""
+    for field, value in message.ListFields():
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE):
+            for item in [value] if isinstance(value, str | bytes | Message) else value:
+                if isinstance(item, bytes) or not (isinstance(item, str) or _has_valid_text(item)):
+                    return False
+    return True
+
+
+def _load_side_files(model: ModelProto, folder: Path) -> None:
+    """PyTorch's newer exporter puts the weights in a second file. onnx confines it to `folder`."""
+    size = 0
+    attributes = [attribute.t for node in model.graph.node for attribute in node.attribute]
+    for tensor in filter(
+        external_data_helper.uses_external_data, [*model.graph.initializer, *attributes]
+    ):
+        place = {entry.key: entry.value for entry in tensor.external_data}
+        location = place.get("location", "")
+        try:
+            size += int(place.get("length") or (folder / location).stat().st_size)
+            _check_size(size)
+            external_data_helper.load_external_data_for_tensor(tensor, str(folder))
+        except (OSError, ValueError, onnx.checker.ValidationError) as error:
+            raise DeckpilotError(
+                f"its weights are in {location!r}, which is missing, damaged or outside the "
+                "model's folder; keep the two files together"
+            ) from error
+        tensor.data_location = TensorProto.DEFAULT
+        del tensor.external_data[:]
+
+
+def _shown_signature(model: ModelProto) -> Signature:
+    image, states = split_inputs(model)
+    batch, channels, rows, columns = single_shape(image)
+    if batch != 1:
+        raise DeckpilotError(f"its batch size is fixed at {batch}; export it with a batch of 1")
+    if channels * rows * columns > MAX_IMAGE_VALUES:
+        raise DeckpilotError(
+            f"its image has more than {MAX_IMAGE_VALUES:,} values; use a smaller input"
+        )
+    outputs = list(model.graph.output)
+    if not outputs:
+        raise DeckpilotError("the model has no output; export it again")
+    if any(dim.dim_value <= 0 for out in outputs for dim in out.type.tensor_type.shape.dim[1:]):
+        outputs = _inferred_outputs(model)
+    named_states = [PITCH if state.name == PITCH.name else state for state in _quantities(states)]
+    return Signature((channels, rows, columns), tuple(named_states), _quantities(outputs))
+
+
+def _inferred_outputs(model: ModelProto) -> list[ValueInfoProto]:
+    """With a dynamic batch, exporters often leave an output's other sizes unstated too."""
+    single = ModelProto()
+    single.CopyFrom(model)
+    del single.graph.value_info[:]
+    image, states = split_inputs(single)
+    for value in (image, *states):
+        for dim, size in zip(value.type.tensor_type.shape.dim, single_shape(value), strict=True):
+            dim.dim_value = size
+    try:
+        return list(onnx.shape_inference.infer_shapes(single, data_prop=True).graph.output)
+    except Exception as error:
+        raise DeckpilotError(
+            f"its shapes are inconsistent ({one_line(error)}); export it again"
+        ) from error
+
+
+def _quantities(values: list[ValueInfoProto]) -> tuple[Quantity, ...]:
+    sizes = [math.prod(single_shape(value)) for value in values]
+    if sum(sizes) > MAX_QUANTITIES:
+        raise DeckpilotError(
+            f"it has more than {MAX_QUANTITIES:,} outputs or states; use a smaller network"
+        )
+    return tuple(
+        Quantity(value.name if size == 1 else f"{value.name}_{index}")
+        for value, size in zip(values, sizes, strict=True)
+        for index in range(size)
+    )

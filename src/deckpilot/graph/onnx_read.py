@@ -1,0 +1,117 @@
+"""The integer network in an ONNX file that `network_to_onnx` wrote.
+
+The network is read from the graph, written again, and compared with the graph. So nothing that
+would change onnxruntime's results can pass unread.
+"""
+
+from collections.abc import Iterator
+from itertools import count, zip_longest
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import ModelProto, NodeProto, helper, numpy_helper
+
+from deckpilot.errors import DeckpilotError
+from deckpilot.graph import tail
+from deckpilot.graph.ir import Conv, Head, Layer, MaxPool, Network, Padding, Requant, Window
+from deckpilot.graph.onnx_file import is_integer_model, signature_of
+from deckpilot.graph.onnx_write import layer_output_name, network_to_onnx, value_name
+
+_REMEDY = "make the file with `deckpilot quantize`, and keep it unchanged"
+
+
+def network_from_onnx(model: ModelProto) -> Network:
+    if not is_integer_model(model):
+        raise DeckpilotError("it is not an int8 model; make one with `deckpilot quantize`")
+    signature = signature_of(model)
+    try:
+        reader = _Reader(model)
+        network = Network(signature, tuple(reader.layers()), tail.Tail(tuple(reader.steps())))
+        pairs = zip_longest(_meaning(model), _meaning(network_to_onnx(network)))
+        difference = next((found or wanted for found, wanted in pairs if found != wanted), None)
+    except DeckpilotError as error:
+        raise DeckpilotError(f"{error}; {_REMEDY}") from error
+    except (LookupError, ValueError, TypeError) as error:
+        raise DeckpilotError(f"its integer graph is not in deckpilot's form; {_REMEDY}") from error
+    if difference:
+        raise DeckpilotError(f"{difference[0]} is not in deckpilot's form; {_REMEDY}")
+    return network
+
+
+class _Reader:
+    def __init__(self, model: ModelProto) -> None:
+        self._writers = {name: node for node in model.graph.node for name in node.output}
+        self._stored = {tensor.name: tensor for tensor in model.graph.initializer}
+
+    def layers(self) -> Iterator[Layer]:
+        for name in map(layer_output_name, count()):
+            node = self._writers[name]
+            if node.op_type == "MaxPool":
+                yield MaxPool(node.doc_string, _window(node))
+                continue
+            weights = self._array(f"{name}/weights", np.int8)
+            if node.op_type == "ConvInteger":
+                yield Head(node.doc_string, weights)
+                return
+            k, b, divisor = (
+                self._array(f"{name}/{key}", np.int64) for key in ("k", "b", "divisor")
+            )
+            requant = Requant(k.ravel(), b.ravel(), divisor.item().bit_length() - 1)
+            node = self._writers[f"{name}/sums"]
+            yield Conv(node.doc_string, weights, _window(node), requant)
+
+    def steps(self) -> Iterator[tail.Step]:
+        values = {value_name(value): value for value in range(tail.FIRST_STEP)}
+        while (name := value_name(len(values))) in self._writers:
+            node = self._writers[name]
+            yield self._step(node, [values[given] for given in node.input if given in values])
+            values[name] = len(values)
+
+    def _step(self, node: NodeProto, sources: list[int]) -> tail.Step:
+        match node.op_type:
+            case "Expand":
+                return tail.Constant(self._array(node.input[0], np.float32))
+            case "Gemm":
+                weights, bias = (self._array(name, np.float32) for name in node.input[1:])
+                return tail.Dense(sources[0], weights, bias)
+            case "Relu" | "Neg" | "Sigmoid" | "Sin" | "Cos" as unary:
+                return tail.Unary(unary, *sources)
+            case "Add" | "Sub" | "Mul" | "Div" as binary:
+                return tail.Binary(binary, *sources)
+            case "Slice":
+                start, stop = (self._array(name, np.int64).item() for name in node.input[1:3])
+                return tail.Slice(sources[0], start, stop)
+            case "Concat":
+                return tail.Concat(tuple(sources))
+        raise DeckpilotError(f"node {node.name!r} ({node.op_type!r}) is not supported")
+
+    def _array(self, name: str, dtype: type[np.generic]) -> NDArray[Any]:
+        return numpy_helper.to_array(self._stored[name]).astype(dtype, casting="no")
+
+
+def _attributes(node: NodeProto) -> dict[str, Any]:
+    return {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
+
+
+def _window(node: NodeProto) -> Window:
+    given = _attributes(node)
+    height, width = map(int, given["kernel_shape"])
+    down, across = map(int, given["strides"])
+    return Window((height, width), (down, across), Padding(*map(int, given["pads"])))
+
+
+def _meaning(model: ModelProto) -> Iterator[tuple[str, object]]:
+    """Everything that decides the model's results, each part with a name for messages."""
+    graph = model.graph
+    yield "its opset", [(entry.domain, entry.version) for entry in model.opset_import]
+    for value in (*graph.input, *graph.output):
+        declared = value.type.tensor_type
+        shape = [dim.dim_value for dim in declared.shape.dim[1:]]
+        yield f"tensor {value.name!r}", (declared.elem_type, shape)
+    for node in graph.node:
+        wiring = (node.domain, node.op_type, list(node.input), list(node.output))
+        yield f"node {node.name!r}", (wiring, _attributes(node))
+    for tensor in sorted(graph.initializer, key=lambda tensor: tensor.name):
+        values = numpy_helper.to_array(tensor)
+        yield f"tensor {tensor.name!r}", (values.dtype, values.shape, values.tobytes())

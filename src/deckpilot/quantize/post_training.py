@@ -1,0 +1,60 @@
+"""Quantising a trained float model, and measuring what that cost."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import ModelProto
+
+from deckpilot.errors import DeckpilotError
+from deckpilot.graph import reference
+from deckpilot.graph.ir import Network
+from deckpilot.graph.session import Session
+from deckpilot.graph.signature import Quantity, Signature
+from deckpilot.quantize.calibration import calibrate
+from deckpilot.quantize.float_graph import read_float_graph
+from deckpilot.quantize.rounding import round_network
+
+STATE_RANGE = 0.3  # as a pitch in radians, the 17 degrees that the models are trained for
+
+
+@dataclass(frozen=True)
+class OutputError:
+    """The absolute difference between the integer and the float model, in the output's unit."""
+
+    output: Quantity
+    mean: float
+    max: float
+
+
+def quantize(model: ModelProto, images: NDArray[np.uint8]) -> Network:
+    """The int8 form of a float model, calibrated on `images` (N, C, H, W)."""
+    network = read_float_graph(model)
+    _check_images(images, network.signature)
+    return round_network(network, calibrate(network, images))
+
+
+def measure_error(
+    model: ModelProto, network: Network, images: NDArray[np.uint8]
+) -> tuple[OutputError, ...]:
+    """Each output's error on `images`, with the states swept over `STATE_RANGE` on either side."""
+    signature = network.signature
+    _check_images(images, signature)
+    sweep = np.linspace(-STATE_RANGE, STATE_RANGE, len(images), dtype=np.float32)
+    states = np.repeat(sweep[:, None], len(signature.states), axis=1)
+    errors = Session(model).run(images, states)
+    for index in range(len(images)):
+        one = slice(index, index + 1)
+        errors[one] = np.abs(errors[one] - reference.run(network, images[one], states[one]))
+    return tuple(
+        OutputError(output, float(column.mean()), float(column.max()))
+        for output, column in zip(signature.outputs, errors.T, strict=True)
+    )
+
+
+def _check_images(images: NDArray[np.uint8], signature: Signature) -> None:
+    if images.dtype != np.uint8 or images.shape[1:] != signature.image_shape or not len(images):
+        raise DeckpilotError(
+            f"the images are {images.dtype} of shape {images.shape}; "
+            f"give at least one uint8 image of shape {signature.image_shape}"
+        )
