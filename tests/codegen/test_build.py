@@ -72,7 +72,7 @@ def test_possible_overflow_is_refused(network, tmp_path):
         build(replace(network, layers=(risky, *network.layers[1:])), tmp_path / "out")
 
 
-@pytest.mark.parametrize("channels", [400, 220], ids=["weights alone", "with the code"])
+@pytest.mark.parametrize("channels", [400, 224], ids=["weights alone", "with the code"])
 def test_too_large_for_l2_names_the_layer_and_leaves_nothing(tmp_path, channels):
     network = random_network((1, 2, 2), [conv(256, 1), conv(channels)])
     with pytest.raises(DeckpilotError, match=r"not fit L2.*[\d,]+ bytes are lacking.*'conv1'"):

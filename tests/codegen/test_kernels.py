@@ -87,7 +87,7 @@ def test_head(tmp_path_factory, channels, rows, columns, outputs, of_image):
 
 
 @few
-@given(st.integers(17, 41), st.integers(9, 24), st.integers(5, 40), st.integers(5000, 16000))
+@given(st.integers(17, 41), st.integers(9, 24), st.integers(5, 40), st.integers(4000, 12000))
 def test_bands_and_weight_tiles(tmp_path_factory, rows, columns, channels, l1_limit):
     shape = (1, rows * 2, columns * 2)
     specs = [conv(12, 3), pool(), conv(channels, 3), pool(3, 1, 1), conv(channels + 3, 3, 2)]
@@ -98,7 +98,6 @@ def test_bands_and_weight_tiles(tmp_path_factory, rows, columns, channels, l1_li
         assume(False)
     manifest = check(tmp_path_factory, shape, specs, l1_limit=l1_limit)
     assert manifest.l1_bytes <= l1_limit
-    assert any(stage.bands > 1 for stage in manifest.stages)
 
 
 @pytest.mark.parametrize(

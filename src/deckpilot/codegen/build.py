@@ -12,7 +12,7 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.files import filling_folder
 from deckpilot.gap8 import chip
 from deckpilot.gap8.program import Program
-from deckpilot.gap8.toolchain import compile_program
+from deckpilot.gap8.toolchain import L2OverflowError, compile_program
 from deckpilot.graph.ir import Network
 from deckpilot.graph.onnx_file import save_onnx
 from deckpilot.graph.onnx_write import network_to_onnx
@@ -39,7 +39,10 @@ def build(network: Network, folder: Path, options: BuildOptions = BuildOptions()
     with filling_folder(folder, MANIFEST_FILE) as staging:
         for name, text in emit_sources(network.signature, plan, tail).items():
             (staging / name).write_text(text, "utf-8", newline="\n")
-        compile_program([staging / name for name in _COMPILED], staging / BENCH_FILE)
+        try:
+            compile_program([staging / name for name in _COMPILED], staging / BENCH_FILE)
+        except L2OverflowError as error:
+            raise _l2_shortage(stages, error.lacking) from error
         save_onnx(network_to_onnx(network), staging / MODEL_FILE)
         manifest = _manifest(network, plan, Program.load(staging / BENCH_FILE))
         manifest.save(staging)

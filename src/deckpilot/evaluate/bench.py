@@ -48,6 +48,11 @@ class Bench:
         simulator.run(cycle_limit=self.cycle_limit)
         return self._parse(simulator.console)
 
+    def sample_inputs(self) -> tuple[Image, States]:
+        """For timing. Software floating point has short cuts for zero, so the states avoid it."""
+        image = np.random.default_rng(0).integers(0, 256, self.signature.image_shape, np.uint8)
+        return image, np.full(len(self.signature.states), 0.1, np.float32)
+
     def start(self, image: Image, states: States) -> Simulator:
         simulator = Simulator(self.program)
         for address, data in self._inputs(image, states).items():

@@ -4,8 +4,6 @@ from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
 
-import numpy as np
-
 from deckpilot.evaluate.bench import Bench
 from deckpilot.gap8.chip import CORES
 
@@ -27,9 +25,7 @@ class LayerProfile:
 def profile(folder: Path) -> list[LayerProfile]:
     """The second of two inferences on a random image, ending with the float tail."""
     bench = Bench(folder)
-    image = np.random.default_rng(0).integers(0, 256, bench.signature.image_shape, np.uint8)
-    # Software floating point has short cuts for zero, so a zero state would flatter it.
-    simulator = bench.start(image, np.full(len(bench.signature.states), 0.1, np.float32))
+    simulator = bench.start(*bench.sample_inputs())
     bench.run_to(simulator, "network_tail")
     marks = [(simulator.cycles, simulator.counters()) for _ in bench.stage_starts(simulator)]
     bench.run_to(simulator, "bench_stop_timer")
@@ -37,9 +33,9 @@ def profile(folder: Path) -> list[LayerProfile]:
 
     sizes = [(s.name, s.macs, s.weight_bytes, s.l1_bytes) for s in bench.manifest.stages]
     layers = []
-    for (name, *figures), ((start, before), (end, after)) in zip(
+    for (name, macs, weight_bytes, l1_bytes), ((start, before), (end, after)) in zip(
         [*sizes, ("float tail", 0, 0, 0)], pairwise(marks), strict=True
     ):
-        spent = {key: (n - getattr(before, key)) / CORES for key, n in asdict(after).items()}
-        layers.append(LayerProfile(name, end - start, *figures, activity=spent))
+        spent = {activity: cycles / CORES for activity, cycles in asdict(after - before).items()}
+        layers.append(LayerProfile(name, end - start, macs, weight_bytes, l1_bytes, spent))
     return layers

@@ -32,6 +32,15 @@ _FLAGS = (
 )
 
 
+class L2OverflowError(DeckpilotError):
+    def __init__(self, program: str, lacking: int) -> None:
+        super().__init__(
+            f"{program} needs {chip.L2_BYTES + lacking:,} bytes of L2, {lacking:,} more than "
+            "the chip has; make the model or its buffers smaller"
+        )
+        self.lacking = lacking
+
+
 def library_headers() -> dict[str, str]:
     """The headers that cluster code needs, by name. They depend on no part of the runtime."""
     return {
@@ -57,9 +66,6 @@ def compile_program(
 
         needed = Program.load(linked).l2_bytes
         if needed > chip.L2_BYTES:
-            raise DeckpilotError(
-                f"{output.name} needs {needed:,} bytes of L2, {needed - chip.L2_BYTES:,} more than "
-                "the chip has; make the model or its buffers smaller"
-            )
+            raise L2OverflowError(output.name, needed - chip.L2_BYTES)
         with replacing_file(output) as staging:
             shutil.copyfile(linked, staging)

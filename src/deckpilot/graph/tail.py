@@ -5,7 +5,7 @@ signature's order, and step `i` defines value `FIRST_STEP + i`. The last value i
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,12 @@ from numpy.typing import NDArray
 from deckpilot.errors import DeckpilotError
 
 SUMS, STATES, FIRST_STEP = 0, 1, 2
+
+# By ONNX's names.
+UnaryOperator = Literal["Relu", "Neg", "Sigmoid", "Sin", "Cos"]
+BinaryOperator = Literal["Add", "Sub", "Mul", "Div"]
+UNARY_OPERATORS: tuple[str, ...] = get_args(UnaryOperator)
+BINARY_OPERATORS: tuple[str, ...] = get_args(BinaryOperator)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +35,7 @@ class Dense:
 
 @dataclass(frozen=True)
 class Unary:
-    operator: Literal["Relu", "Neg", "Sigmoid", "Sin", "Cos"]  # ONNX's names
+    operator: UnaryOperator
     source: int
 
 
@@ -37,7 +43,7 @@ class Unary:
 class Binary:
     """Element by element; an operand of length 1 is repeated."""
 
-    operator: Literal["Add", "Sub", "Mul", "Div"]  # ONNX's names
+    operator: BinaryOperator
     left: int
     right: int
 

@@ -7,7 +7,7 @@ leaves out the window's rows that lie outside, and blocks at a row's ends get th
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -66,23 +66,23 @@ class ConvKernel:
 
     @cached_property
     def _cycle_terms(self) -> tuple[int, int]:
-        fixed = 60 + sum(32 + 5 * GROUP * block.pixels for block in self._blocks)
-        spans = [span for block in self._blocks for span in block.spans]
+        fixed = 60 + sum(32 + 5 * GROUP * block.pixels for block in self.blocks)
+        spans = [span for block in self.blocks for span in block.spans]
         return fixed, sum(4 + s.words * (GROUP + (GROUP + 1) * len(s.pixels)) for s in spans)
 
     @property
-    def _pixel_step(self) -> int:
+    def pixel_step(self) -> int:
         return self.layer.window.stride[1] * self.input.pixel_bytes
 
     @property
-    def _skipped_columns(self) -> int:
+    def skipped_columns(self) -> int:
         """The left padding that is not stored."""
         return self.layer.window.padding.left - self.input.left_border // self.input.pixel_bytes
 
     @cached_property
-    def _blocks(self) -> list[Block]:
+    def blocks(self) -> list[Block]:
         reach = IMMEDIATE_MAX - GROUP  # a block's pixels are addressed from one pointer
-        most = min(BLOCK_PIXELS, 1 + reach // max(self._pixel_step, self.output.pixel_bytes))
+        most = min(BLOCK_PIXELS, 1 + reach // max(self.pixel_step, self.output.pixel_bytes))
         columns = np.arange(self.output.shape.width)
         return [
             self._block(int(part[0]), len(part))
@@ -95,7 +95,7 @@ class ConvKernel:
         stored = range(layout.shape.width + borders)
 
         def seeing(column: int) -> tuple[int, ...]:
-            start = first * window.stride[1] + column - self._skipped_columns
+            start = first * window.stride[1] + column - self.skipped_columns
             return tuple(p for p in range(pixels) if start + p * window.stride[1] in stored)
 
         spans = []
@@ -120,25 +120,25 @@ class _Writer:
         self.weight = code.registers(*(f"weight{c}" for c in range(GROUP)))
         self.sums = [
             code.registers(*(f"sum{p}_{c}" for c in range(GROUP)))
-            for p in range(max(block.pixels for block in kernel._blocks))
+            for p in range(max(block.pixels for block in kernel.blocks))
         ]
 
     def text(self) -> str:
         code, kernel = self.code, self.kernel
-        skipped = kernel._skipped_columns * kernel.input.pixel_bytes
+        skipped = kernel.skipped_columns * kernel.input.pixel_bytes
         code.add_constant(self.input, -skipped, self.weight[-1])
         arguments = (self.input, self.taps, *self.pixel, self.weight[0])
         for register, slot in zip(arguments, _SLOTS, strict=False):
             code.emit("sw", register, code.slot(slot))
         code.emit("jal", self.pixel[0], code.local(f"clear_{len(self.sums)}"))
-        for index, (block, run) in enumerate(groupby(kernel._blocks)):
-            self.blocks(block, len(list(run)), f"blocks_{index}")
-        for pixels in sorted({block.pixels for block in kernel._blocks}):
+        for index, (block, run) in enumerate(groupby(kernel.blocks)):
+            self.repeat_block(block, len(list(run)), f"blocks_{index}")
+        for pixels in sorted({block.pixels for block in kernel.blocks}):
             with code.subroutine():
                 self.finish_block(pixels)
         return code.text()
 
-    def blocks(self, block: Block, count: int, label: str) -> None:
+    def repeat_block(self, block: Block, count: int, label: str) -> None:
         code, scratch = self.code, self.pixel[1]
         code.comment(f"{count} x a block of {block.pixels} pixels")
         if count > 1:
@@ -161,7 +161,7 @@ class _Writer:
         with code.loop(1, rows):
             for span in block.spans:
                 offset = span.column * kernel.input.pixel_bytes
-                first_pixel = offset + span.pixels[0] * kernel._pixel_step
+                first_pixel = offset + span.pixels[0] * kernel.pixel_step
                 code.add_constant(self.input, first_pixel - input_at, scratch)
                 code.add_constant(self.taps, offset * GROUP - taps_at, scratch)
                 with code.repeat(span.words, scratch):
@@ -177,7 +177,7 @@ class _Writer:
         order = pixels[::-1]  # the first pixel comes last, since its load moves the pointer
 
         def load(turn: int) -> None:
-            offset = (order[turn] - pixels[0]) * self.kernel._pixel_step
+            offset = (order[turn] - pixels[0]) * self.kernel.pixel_step
             if offset:
                 code.emit("lw", self.pixel[turn % 2], f"{offset}({self.input})")
             else:
@@ -210,11 +210,10 @@ class _Writer:
                 code.emit("p_clip_u8", total, total)
                 code.emit("sb", total, f"{pixel * kernel.output.pixel_bytes + channel}({output})")
         code.add_constant(output, pixels * kernel.output.pixel_bytes, k)
-        code.add_constant(self.input, pixels * kernel._pixel_step, k)
+        code.add_constant(self.input, pixels * kernel.pixel_step, k)
         code.emit("sw", output, code.slot("BLOCK_OUTPUT"))
         code.emit("sw", self.input, code.slot("BLOCK_INPUT"))
         code.label(f"clear_{pixels}")
-        for totals in sums:
-            for total in totals:
-                code.emit("li", total, 0)
+        for total in chain(*sums):
+            code.emit("li", total, 0)
         code.emit("jr", self.pixel[0])
