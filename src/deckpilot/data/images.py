@@ -98,7 +98,7 @@ def _from_16_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
             f"its values, {values.min()} to {values.max()}, are not on the scale of a 16-bit "
             "image; save it with 8 bits a pixel"
         )
-    return (values >> 8).astype(np.uint8)
+    return np.asarray(values >> 8, np.uint8)
 
 
 def _as_pixels(values: NDArray[Any]) -> NDArray[np.uint8]:

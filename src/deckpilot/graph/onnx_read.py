@@ -18,7 +18,7 @@ from deckpilot.graph.ir import Conv, Head, Layer, MaxPool, Network, Padding, Req
 from deckpilot.graph.onnx_file import is_integer_model, signature_of
 from deckpilot.graph.onnx_write import layer_output_name, network_to_onnx, value_name
 
-_REMEDY = "make the file with `deckpilot quantize`, and keep it unchanged"
+_REMEDY = "if it was edited or comes from another tool, make it with `deckpilot quantize`"
 
 
 def network_from_onnx(model: ModelProto) -> Network:

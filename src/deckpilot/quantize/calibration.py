@@ -31,10 +31,7 @@ def calibrate(network: FloatNetwork, images: NDArray[np.uint8]) -> dict[FloatCon
     observers = {layer: _Observer(layer) for layer in layers if isinstance(layer, FloatConv)}
     for x in _batches(images):
         for layer in layers:
-            if isinstance(layer, MaxPool):
-                x = _max_pool(x, layer)
-            else:
-                x = observers[layer].run(x)
+            x = _max_pool(x, layer) if isinstance(layer, MaxPool) else observers[layer].run(x)
     return {layer: observer.statistics() for layer, observer in observers.items()}
 
 
@@ -52,6 +49,7 @@ class _Observer:
         inputs = layer.weights[0].size
         self._groups = [slice(start, start + GROUP_SIZE) for start in range(0, inputs, GROUP_SIZE)]
         self._count = 0
+        self._origin = np.zeros(inputs, np.float32)
         self._sum = np.zeros(inputs)
         self._products = [np.zeros((len(self._sum[group]),) * 2) for group in self._groups]
         self._peak = np.zeros(len(layer.bias))
@@ -67,14 +65,16 @@ class _Observer:
                 f"layer {layer.name!r} gives huge or NaN values on the calibration images; "
                 "use weights from before training diverged"
             )
+        if not self._count:  # sums of products about 0 would cancel badly in float32
+            self._origin = inputs.mean(axis=0)
+        inputs = inputs - self._origin
         self._count += len(inputs)
         self._sum += inputs.sum(axis=0, dtype=np.float64)
         for group, products in zip(self._groups, self._products, strict=True):
             products += inputs[:, group].T @ inputs[:, group]
         self._peak = np.maximum(self._peak, outputs.max(axis=0))
-        return (
-            np.asarray(np.maximum(outputs, 0)).reshape(*views.shape[:3], -1).transpose(0, 3, 1, 2)
-        )
+        activations: Floats = np.maximum(outputs, 0)
+        return activations.reshape(*views.shape[:3], -1).transpose(0, 3, 1, 2)
 
     def statistics(self) -> LayerStatistics:
         mean = self._sum / self._count
@@ -82,7 +82,7 @@ class _Observer:
             products / self._count - np.outer(mean[group], mean[group])
             for group, products in zip(self._groups, self._products, strict=True)
         )
-        return LayerStatistics(mean, covariances, self._peak)
+        return LayerStatistics(self._origin + mean, covariances, self._peak)
 
 
 def _batches(images: NDArray[np.uint8]) -> Iterator[Floats]:

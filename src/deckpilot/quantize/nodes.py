@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import GraphProto, NodeProto, helper
+from onnx import GraphProto, NodeProto, ValueInfoProto, helper
 from onnx.reference import ReferenceEvaluator
 
 from deckpilot.errors import DeckpilotError
@@ -83,8 +83,12 @@ def window_of(node: NodeProto, size: Sequence[int], shape: Shape) -> Window:
 
 def evaluate(node: NodeProto, opset: int, inputs: Sequence[Any]) -> list[NDArray[Any]]:
     """The node's outputs, by onnx's own implementation of the operator."""
-    evaluator = ReferenceEvaluator(node, opsets={"": opset})
     feed = dict(zip(filter(None, node.input), inputs, strict=True))
+    given = [ValueInfoProto(name=name) for name in feed]
+    wanted = [ValueInfoProto(name=name) for name in node.output]
+    # Given a bare node, the evaluator would ignore the opset.
+    graph = helper.make_graph([node], "node", given, wanted)
+    evaluator = ReferenceEvaluator(graph, opsets={"": opset})
     outputs = [np.asarray(output) for output in evaluator.run(None, feed)]
     check_size(sum(output.size for output in outputs))
     return outputs

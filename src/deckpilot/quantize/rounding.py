@@ -17,6 +17,8 @@ WEIGHT_MAX = 127
 # typical range: a channel that the calibration images hardly woke may fire on others.
 HEADROOM = 1.4
 PEAK_FLOOR = 1.2
+# The share of the mean input variance that is taken to be uncorrelated, so that rounding does not
+# rely on correlations peculiar to the calibration images.
 DAMPING = 0.1
 _FLOAT32_INTEGERS = 2**24
 
