@@ -39,7 +39,7 @@ class Traced:
 
     @property
     def elements(self) -> NDArray[np.int64]:
-        return self.labels.ravel() & (2**_ELEMENT_BITS - 1)
+        return np.asarray(self.labels.ravel() & (2**_ELEMENT_BITS - 1))
 
     @property
     def has_features(self) -> bool:
