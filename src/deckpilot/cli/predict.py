@@ -1,4 +1,5 @@
 import math
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -6,6 +7,7 @@ import typer
 
 from deckpilot.cli.common import AsJson, Model, label, print_json, print_table
 from deckpilot.errors import DeckpilotError
+from deckpilot.graph.signature import PITCH
 
 
 def predict(
@@ -29,11 +31,14 @@ def predict(
     from deckpilot.evaluate.predict import Predictor
 
     states = dict(map(_parse_state, state or []))
-    if pitch is not None:
-        if not abs(pitch) <= 90:
-            raise DeckpilotError(f"--pitch {pitch:g} is not between -90 and 90 degrees")
-        states["pitch"] = math.radians(pitch)
     predictor = Predictor(model, gvsoc=gvsoc)
+    if pitch is not None:
+        if not abs(pitch) <= 90 or PITCH.name in states:
+            raise DeckpilotError("give the pitch once, between -90 and 90 degrees")
+        if PITCH in predictor.signature.states:
+            states[PITCH.name] = math.radians(pitch)
+        else:
+            print(f"note: {model} has no pitch input, so --pitch is ignored", file=sys.stderr)
     results = list(zip(inputs, predictor.predict(inputs, states), strict=True))
     if as_json:
         print_json(

@@ -14,6 +14,7 @@ from deckpilot.codegen.arena import Buffer, compact, place
 from deckpilot.codegen.stages import Stage
 from deckpilot.codegen.tiling import Tiling, tilings
 from deckpilot.errors import DeckpilotError
+from deckpilot.gap8.chip import L1_FREE_BYTES
 
 _TILINGS_TRIED = 4
 _BEAM_WIDTH = 6  # for each place of the latest output
@@ -149,10 +150,11 @@ class _StageSearch:
         is_head = self.stage.is_head
         options = tilings(self.stage, streams_input=True, streams_output=not is_head)
         needed = min(tiling.slot_bytes for tiling in options) + self.output.size * is_head
+        remedy = "give it fewer channels, a smaller window or a narrower input"
         return DeckpilotError(
             f"layer {self.stage.name!r} does not fit L1: its smallest tiles take {needed:,} bytes "
-            f"of {self.limit:,}, so {needed - self.limit:,} are lacking; give it fewer channels, "
-            "a smaller window or a narrower input"
+            f"of {self.limit:,}, so {needed - self.limit:,} are lacking; "
+            + ("raise the L1 limit" if needed <= L1_FREE_BYTES else remedy)
         )
 
 

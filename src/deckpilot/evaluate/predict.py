@@ -42,11 +42,13 @@ class Predictor:
             return Prediction(output)
 
     def predict(self, inputs: Sequence[Path], states: Mapping[str, float]) -> list[Prediction]:
-        """`states` are in the model's units, by name. Those it does not take are ignored."""
+        """`states` are in the model's units, by name."""
         vector = self._state_vector(states)
         return [self.run(load_input(path, self.signature.image_shape), vector) for path in inputs]
 
     def _state_vector(self, states: Mapping[str, float]) -> States:
+        for name in states.keys() - {state.name for state in self.signature.states}:
+            raise DeckpilotError(f"{self._path} has no state input called {name!r}")
         for state in self.signature.states:
             if state.name not in states:
                 option = "--pitch DEGREES" if state == PITCH else "--state NAME=VALUE"

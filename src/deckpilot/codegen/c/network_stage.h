@@ -15,6 +15,10 @@
 
 #include "gap8_cluster.h"
 
+#ifndef __OPTIMIZE__
+#error "Compile network.c with -O2 or -Os: unoptimised, its stages overflow the cores' stacks."
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 
 enum { GROUP = 4 }; /* output channels that a kernel computes together */
