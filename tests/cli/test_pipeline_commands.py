@@ -91,7 +91,7 @@ def bad(work):
         ("predict build frames/0.png", "--pitch"),
         ("predict build frames/0.png --pitch nan", "between -90 and 90"),
         ("predict q.onnx frames/0.png --pitch 0 --gvsoc", "not a build folder"),
-        ("predict build frames/0.png --pitch 0 --state pich=1", "no state input called 'pich'"),
+        ("predict build frames/0.png --pitch 0 --state pich=1", "state input called 'pich'"),
         ("predict missing.onnx frames/0.png", "no such file"),
         ("profile frames", "not a build folder"),
     ],
@@ -120,5 +120,5 @@ def test_heavy_modules_stay_unloaded(work, command, unwanted):
 
 
 def test_demo(tmp_path):
-    assert "untrained" in run("demo", "-o", tmp_path)
+    assert "gives onnxruntime's outputs" in run("demo", "-o", tmp_path)
     assert "MAC/cycle" in (tmp_path / "report.html").read_text()

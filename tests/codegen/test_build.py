@@ -58,9 +58,16 @@ def test_every_float_step(network, tmp_path):
         tail.Unary("Neg", 11),
         tail.Unary("Sigmoid", 12),
         tail.Binary("Add", 9, 13),  # 14
-        tail.Concat((14, 11, tail.STATES)),
+        tail.Unary("Atan", 4),
+        tail.Unary("Exp", 15),
+        tail.Unary("Abs", 4),  # 17
+        tail.Unary("Sqrt", 17),
+        tail.Unary("Sign", 4),
+        tail.Reduce("ReduceSum", 4),  # 20
+        tail.Reduce("ReduceMax", 4),
+        tail.Concat((14, 11, tail.STATES, 15, 16, 18, 19, 20, 21)),
     )
-    signature = Signature(SHAPE, (Quantity("a"), Quantity("b")), (Quantity("out"),) * 10)
+    signature = Signature(SHAPE, (Quantity("a"), Quantity("b")), (Quantity("out"),) * 56)
     network = replace(network, signature=signature, tail=tail.Tail(steps))
     assert_build_agrees(network, tmp_path, hard_images(SHAPE), states=[-0.7, 0.4])
 

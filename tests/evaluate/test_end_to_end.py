@@ -1,5 +1,7 @@
 """Frontnet from checkpoint to simulated chip, checked against onnxruntime and GVSoC."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -14,23 +16,27 @@ from deckpilot.evaluate.profile import profile
 from deckpilot.graph import reference
 from deckpilot.graph.onnx_write import layer_output_name, network_to_onnx
 from deckpilot.graph.session import Session
+from deckpilot.graph.states import states_for
 from deckpilot.quantize.post_training import quantize
+from deckpilot.shipped import checkpoint_path
 from deckpilot.train.export import to_onnx
 from deckpilot.train.frontnet import Architecture, untrained
 from networks import hard_images
 
 
-@pytest.fixture(scope="module", params=["160x32", "160x16", "80x32", "stateful"])
+@pytest.fixture(scope="module", params=["160x32", "160x16", "80x32", "stateful", "default"])
 def case(request, shared):
     """An int8 network, real and hard images for it, and a state."""
     if request.param == "stateful":
         model = to_onnx(untrained(Architecture(stateful=True), seed=1))
+    elif request.param == "default":
+        model = load_model(checkpoint_path(Path("default")))
     else:
         model = load_model(shared / f"data/frontnet/Frontnet{request.param}.pt")
     signature = Session(model).signature
     shape = signature.image_shape
     real = np.stack([load_input(path, shape) for path in find_inputs(shared / "data/frames")])
-    states = np.full(len(signature.states), -0.2, np.float32)
+    states = states_for(signature, -0.2, 0.1, 40)
     return quantize(model, real), np.concatenate([real, hard_images(shape)]), states
 
 
@@ -39,8 +45,8 @@ def onnxruntime_layers(network, images, states):
     names = [layer_output_name(index) for index in range(len(network.layers))]
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     feed = {"image": images.astype(np.float32)}
-    if len(states):
-        feed["pitch"] = np.tile(states, (len(images), 1))
+    for state, value in zip(network.signature.states, states, strict=True):
+        feed[state.name] = np.full((len(images), 1), value)
     return onnxruntime.InferenceSession(model.SerializeToString()).run(names, feed)
 
 

@@ -10,7 +10,8 @@ import typer
 from deckpilot.graph.signature import Quantity
 
 Model = Annotated[
-    Path, typer.Argument(metavar="MODEL", help="A checkpoint, an ONNX file or a build folder.")
+    Path,
+    typer.Argument(metavar="MODEL", help="A checkpoint, ONNX file, build folder or `default`."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 

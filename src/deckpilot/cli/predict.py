@@ -7,7 +7,7 @@ import typer
 
 from deckpilot.cli.common import AsJson, Model, label, print_json, print_table
 from deckpilot.errors import DeckpilotError
-from deckpilot.graph.signature import PITCH
+from deckpilot.graph.signature import PITCH, ROLL
 
 
 def predict(
@@ -18,6 +18,10 @@ def predict(
     pitch: Annotated[
         float | None, typer.Option(help="Degrees, positive with the camera looking down.")
     ] = None,
+    roll: Annotated[float, typer.Option(help="Degrees, positive with the right side down.")] = 0,
+    crop_row: Annotated[
+        int, typer.Option(help="The first of the 96 rows, of the frame's 160, that the model sees.")
+    ] = 32,
     state: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="Another state input, in the model's own unit."),
@@ -30,16 +34,15 @@ def predict(
     """Run a model on images. A build runs on the simulated GAP8."""
     from deckpilot.evaluate.predict import Predictor
 
-    states = dict(map(_parse_state, state or []))
     predictor = Predictor(model, gvsoc=gvsoc)
-    if pitch is not None:
-        if not abs(pitch) <= 90 or PITCH.name in states:
-            raise DeckpilotError("give the pitch once, between -90 and 90 degrees")
-        if PITCH in predictor.signature.states:
-            states[PITCH.name] = math.radians(pitch)
-        else:
-            print(f"note: {model} has no pitch input, so --pitch is ignored", file=sys.stderr)
-    results = list(zip(inputs, predictor.predict(inputs, states), strict=True))
+    for option, value, taken in (("--pitch", pitch, PITCH), ("--roll", roll, ROLL)):
+        if value and taken not in predictor.signature.states:
+            print(
+                f"note: {model} has no {taken.name} input, so {option} is ignored", file=sys.stderr
+            )
+    others = dict(map(_parse_state, state or []))
+    angles = pitch and math.radians(pitch), math.radians(roll)
+    results = list(zip(inputs, predictor.predict(inputs, *angles, crop_row, others), strict=True))
     if as_json:
         print_json(
             [

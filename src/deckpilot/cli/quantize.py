@@ -9,7 +9,7 @@ from deckpilot.cli.common import AsJson, Model, label, print_json, print_table
 
 def quantize(
     model: Model,
-    calibrate: Annotated[Path, typer.Option(help="A folder of typical inputs.")],
+    calibrate: Annotated[Path, typer.Option(help="A data set, or a folder of typical inputs.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
     as_json: AsJson = False,
 ) -> None:

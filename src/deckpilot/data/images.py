@@ -44,7 +44,9 @@ def find_inputs(folder: Path) -> list[Path]:
     return found
 
 
-def load_input(path: Path, image_shape: tuple[int, int, int]) -> NDArray[np.uint8]:
+def load_input(
+    path: Path, image_shape: tuple[int, int, int], crop_row: int = geometry.CENTRE_CROP_ROW
+) -> NDArray[np.uint8]:
     """The file as (C, H, W) pixels of `image_shape`; camera frames are reduced as on the deck."""
     if not path.is_file():
         raise DeckpilotError(f"{path} is not a file; give the path of a {_KINDS} file")
@@ -52,7 +54,7 @@ def load_input(path: Path, image_shape: tuple[int, int, int]) -> NDArray[np.uint
         with warnings.catch_warnings(action="ignore"):
             read = _read_tensor if path.suffix.lower() == ".npy" else _read_image
             pixels = read(path, image_shape[0])
-        return _reduce(pixels, image_shape)
+        return _reduce(pixels, image_shape, crop_row)
     except DeckpilotError as error:
         raise DeckpilotError(f"{path}: {error}") from error
     except PermissionError as error:
@@ -113,8 +115,10 @@ def _as_pixels(values: NDArray[Any]) -> NDArray[np.uint8]:
     return np.asarray(rounded, np.uint8)
 
 
-def _reduce(pixels: NDArray[np.uint8], shape: tuple[int, int, int]) -> NDArray[np.uint8]:
-    for stage in geometry.reductions(pixels):
+def _reduce(
+    pixels: NDArray[np.uint8], shape: tuple[int, int, int], crop_row: int
+) -> NDArray[np.uint8]:
+    for stage in geometry.reductions(pixels, crop_row):
         if stage.shape == shape:
             return np.ascontiguousarray(stage)
     usable = [shape[1:]]

@@ -61,7 +61,10 @@ class Table:
                 names = [_snake_case(name) for name in line.split(delimiter)]
                 if key in names and len(names) > 1:
                     self._records = csv.reader(
-                        chain([line], lines), delimiter=delimiter, skipinitialspace=True
+                        chain([line], lines),
+                        delimiter=delimiter,
+                        skipinitialspace=True,
+                        strict=True,
                     )
                     self.header_row = self._row = number
                     self.header = [_snake_case(name) for name in next(self._read(1), [])]
@@ -73,15 +76,14 @@ class Table:
 
     def blocks(self) -> Iterator[Block]:
         """The rows below the header that are not empty."""
-        width = len(self.header)
+        width, exact = len(self.header), False
         while True:
             start, rows, kept = self._row, [], []
             for record in self._read(_BLOCK_ROWS):
-                if len(record) != width:
-                    record = self._fitted(record)
-                if record[0].strip() or "".join(record).strip():
+                if "".join(record).strip():
+                    exact |= len(record) == width
                     rows.append(self._row - 1)
-                    kept.append(record)
+                    kept.append(record if len(record) == width else self._fitted(record, exact))
             if kept:
                 yield Block(rows, self.header, list(zip(*kept, strict=True)))
             if self._row == start:
@@ -97,9 +99,11 @@ class Table:
                 f"row {self._row} is not valid CSV ({error}); look for an unclosed quote"
             ) from error
 
-    def _fitted(self, record: list[str]) -> list[str]:
+    def _fitted(self, record: list[str], others_fit: bool) -> list[str]:
         width = len(self.header)
-        if "".join(record[width:]).strip():
+        # Among rows that fit, even an empty extra cell means that the others have shifted.
+        shifted = others_fit and len(record) > width and record[1].strip()
+        if shifted or "".join(record[width:]).strip():
             raise DeckpilotError(
                 f"row {self._row - 1} has {len(record)} cells and the header {width}; name every "
                 "column, and quote cells that hold the separator"

@@ -10,9 +10,11 @@ from deckpilot.data.images import load_input
 from deckpilot.errors import DeckpilotError, naming
 from deckpilot.evaluate.bench import Bench, Image, Prediction, States
 from deckpilot.evaluate.models import load_model
+from deckpilot.geometry import CENTRE_CROP_ROW, LAST_CROP_ROW
 from deckpilot.graph.onnx_file import signature_of
 from deckpilot.graph.session import Session
-from deckpilot.graph.signature import PITCH
+from deckpilot.graph.signature import ATTITUDE, PITCH
+from deckpilot.graph.states import states_for
 
 
 class Predictor:
@@ -41,20 +43,31 @@ class Predictor:
                 raise DeckpilotError("its outputs are NaN or infinite; check its weights")
             return Prediction(output)
 
-    def predict(self, inputs: Sequence[Path], states: Mapping[str, float]) -> list[Prediction]:
-        """`states` are in the model's units, by name."""
-        vector = self._state_vector(states)
-        return [self.run(load_input(path, self.signature.image_shape), vector) for path in inputs]
+    def predict(
+        self,
+        inputs: Sequence[Path],
+        pitch: float | None = None,
+        roll: float = 0.0,
+        crop_row: int = CENTRE_CROP_ROW,
+        others: Mapping[str, float] | None = None,
+    ) -> list[Prediction]:
+        """Angles are the camera's, in radians. `others` are a model's further states, by name.
 
-    def _state_vector(self, states: Mapping[str, float]) -> States:
-        for name in states.keys() - {state.name for state in self.signature.states}:
-            raise DeckpilotError(f"{self._path} has no state input called {name!r}")
-        for state in self.signature.states:
-            if state.name not in states:
-                option = "--pitch DEGREES" if state == PITCH else "--state NAME=VALUE"
-                raise DeckpilotError(
-                    f"{self._path} takes {state.name!r} as an input; give it with {option}"
-                )
-            if not math.isfinite(states[state.name]):
-                raise DeckpilotError(f"{state.name!r} must be a finite number")
-        return np.array([states[state.name] for state in self.signature.states], np.float32)
+        Whole frames are cropped at `crop_row`; for a cropped image, it says where that lay.
+        """
+        others, signature = dict(others or {}), self.signature
+        if pitch is None and PITCH in signature.states:
+            raise DeckpilotError(f"{self._path} takes the pitch; give it with --pitch DEGREES")
+        if not (abs(pitch or 0) <= math.pi / 2 and abs(roll) <= math.pi / 2):
+            raise DeckpilotError("pitch and roll must be between -90 and 90 degrees")
+        if not 0 <= crop_row <= LAST_CROP_ROW:
+            raise DeckpilotError(f"the crop row must be 0 to {LAST_CROP_ROW}")
+        for name in others.keys() - {
+            state.name for state in signature.states if state not in ATTITUDE
+        }:
+            raise DeckpilotError(f"{self._path} has no further state input called {name!r}")
+        with naming(self._path):
+            states = states_for(signature, pitch or 0.0, roll, crop_row, others)
+        return [
+            self.run(load_input(path, signature.image_shape, crop_row), states) for path in inputs
+        ]

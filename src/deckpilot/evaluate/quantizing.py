@@ -1,11 +1,14 @@
-"""From a model's file and a folder of inputs to an int8 ONNX file."""
+"""From a model's file and a data set or a folder of inputs to an int8 ONNX file."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from deckpilot.data.dataset import LABELS_FILE, Dataset
 from deckpilot.data.images import find_inputs, load_input
+from deckpilot.data.model_input import CROP_SHAPES, crop_rows, model_input
 from deckpilot.errors import DeckpilotError, naming
 from deckpilot.evaluate.models import check_onnx_output, load_model
 from deckpilot.graph.onnx_file import is_integer_model, save_onnx, signature_of
@@ -22,17 +25,35 @@ class QuantizeResult:
 
 
 def quantize_file(path: Path, calibration: Path, output: Path) -> QuantizeResult:
-    """Of a large folder, an evenly spread `MAX_CALIBRATION_IMAGES` are used."""
     check_onnx_output(output, source=path)
-    files = find_inputs(calibration)
     model = load_model(path)
     if is_integer_model(model):
         raise DeckpilotError(f"{path} is int8 already; give it to `deckpilot build`")
-    chosen = np.linspace(0, len(files) - 1, min(len(files), MAX_CALIBRATION_IMAGES)).round()
-    shape = signature_of(model).image_shape
-    images = np.stack([load_input(files[int(index)], shape) for index in chosen])
+    images = calibration_images(calibration, signature_of(model).image_shape)
     with naming(path):
         network = quantize(model, images)
         errors = measure_error(model, network, images)
     save_onnx(network_to_onnx(network), output)
     return QuantizeResult(len(images), errors)
+
+
+def calibration_images(folder: Path, shape: tuple[int, int, int]) -> NDArray[np.uint8]:
+    """At most `MAX_CALIBRATION_IMAGES`, evenly spread. A data set's are cropped at varied rows."""
+    if not (folder / LABELS_FILE).exists():
+        files = find_inputs(folder)
+        return np.stack([load_input(files[index], shape) for index in _spread(len(files))])
+    dataset = Dataset(folder)
+    chosen = _spread(len(dataset))
+    if shape not in CROP_SHAPES:
+        return np.stack([load_input(dataset.image_path(index), shape) for index in chosen])
+    random = np.random.default_rng(0)
+    return np.stack(
+        [
+            model_input(pixels, int(random.integers(len(crop_rows(pixels, top)))), shape)
+            for pixels, top in map(dataset.frame, chosen)
+        ]
+    )
+
+
+def _spread(count: int) -> list[int]:
+    return [round(n) for n in np.linspace(0, count - 1, min(count, MAX_CALIBRATION_IMAGES))]

@@ -1,50 +1,107 @@
-"""The whole pipeline on one model, ending in a page."""
+"""The whole pipeline on the shipped model, ending in a page."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
 
+from deckpilot import geometry, shipped
 from deckpilot.codegen.build import build
+from deckpilot.data.crops import in_view
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.bench import Bench
+from deckpilot.evaluate.models import load_network
 from deckpilot.evaluate.profile import LayerProfile, profile
 from deckpilot.files import filling_folder
 from deckpilot.gap8.chip import CLUSTER_MAX_HZ
 from deckpilot.graph.session import Session
-from deckpilot.quantize.post_training import quantize
+from deckpilot.graph.states import states_for
 from deckpilot.report.page import Picture, Section, Table, write_page
 from deckpilot.report.plots import stacked_bars
-from deckpilot.train.export import to_onnx
-from deckpilot.train.frontnet import Architecture, untrained
+from deckpilot.scene.takes import Frame, TakeOptions, render_take
 
 REPORT_FILE = "report.html"
-_NOTICE = "This demo uses a seeded, untrained network, so its outputs mean nothing."
+_LEAD = (
+    "The shipped int8 model, compiled for the GAP8 and run on the built-in simulator. "
+    "The frames are rendered, and show people and rooms that the model was not trained on."
+)
+_SEED, _PEOPLE, _EMPTY = 2026, 7, 2
+_CROP = slice(geometry.CENTRE_CROP_ROW, geometry.CENTRE_CROP_ROW + geometry.INPUT_SIZE[0])
 
 
 def run_demo(folder: Path, announce: Callable[[str], None] = print) -> Path:
-    """Quantise, build, simulate and profile. Returns the page's path."""
-    announce(_NOTICE)
+    """Build, render, simulate and profile. Returns the page's path."""
     with filling_folder(folder, REPORT_FILE) as staging:
-        model = to_onnx(untrained(Architecture(stateful=True), seed=0))
-        images = np.random.default_rng(0).integers(0, 256, (4, 1, 12, 20), np.uint8)
-        images = images.repeat(8, axis=2).repeat(8, axis=3)
-        pitches = np.linspace(-0.2, 0.2, len(images), dtype=np.float32)[:, None]
-        announce("Quantising and building; the first build also compiles the simulator.")
-        build(quantize(model, images), staging / "build")
-        bench = Bench(staging / "build")
-        on_chip = np.stack([bench.run(*one).output for one in zip(images, pitches, strict=True)])
-        difference = np.abs(on_chip - Session(bench.model).run(images, pitches)).max()
-        if not difference < 1e-5:
-            raise DeckpilotError(f"the build is {difference} off onnxruntime; please report this")
-        announce("The simulated GAP8 gives onnxruntime's outputs.")
-        section = _profile_section(profile(staging / "build"))
-        announce(str(section.parts[0]))
-        write_page(staging / REPORT_FILE, "deckpilot demo", _NOTICE, [section])
+        announce("Building the shipped model. The first run also compiles the tools, for a minute.")
+        build(load_network(Path(shipped.NAME)), staging / "build")
+        announce("Rendering frames and running them on the simulated GAP8.")
+        sections = [_predictions(Bench(staging / "build")), _cycles(profile(staging / "build"))]
+        for section in sections:
+            announce(str(section.parts[0]))
+        write_page(staging / REPORT_FILE, "deckpilot demo", _LEAD, sections)
     return folder / REPORT_FILE
 
 
-def _profile_section(layers: list[LayerProfile]) -> Section:
+def _frame(take: int) -> Frame:
+    """The take's first frame that has the person's head in the crop, or that is meant to be empty."""
+    options = TakeOptions(float(take >= _PEOPLE), (1.0, 4.5), math.radians(12))
+    return next(
+        frame
+        for frame in render_take(_SEED, take, options)
+        if frame.pose is None
+        or in_view(frame.pose.astype(np.float32), frame.pitch, frame.roll, _CROP.start)
+    )
+
+
+def _predictions(bench: Bench) -> Section:
+    frames = [_frame(take) for take in range(_PEOPLE + _EMPTY)]
+    images = np.array([frame.image[None, _CROP] for frame in frames])
+    pitch, roll = np.array([(frame.pitch, frame.roll) for frame in frames]).T
+    states = states_for(bench.signature, pitch, roll, _CROP.start)
+    outputs = np.stack([bench.run(*one).output for one in zip(images, states, strict=True)])
+    difference = np.abs(outputs - Session(bench.model).run(images, states)).max()
+    if not difference < 1e-4:
+        raise DeckpilotError(f"the build is {difference} off onnxruntime; please report this")
+    return Section(
+        "Predictions",
+        [
+            f"The simulated GAP8 gives onnxruntime's outputs, within {difference:.0e}.",
+            "The cross is the true centre of the head. The circle is the predicted one, drawn as "
+            "large as a head at the predicted distance.",
+            Picture.of(_gallery(frames, outputs), "Camera frames with predicted and true poses"),
+        ],
+    )
+
+
+def _gallery(frames: list[Frame], outputs: np.typing.NDArray[np.float32]) -> Figure:
+    figure = Figure(figsize=(9, 6.6), layout="constrained")
+    rows, columns = geometry.INPUT_SIZE
+    for axes, frame, output in zip(figure.subplots(3, 3).flat, frames, outputs, strict=True):
+        extent = 0, columns, _CROP.stop, _CROP.start
+        axes.imshow(frame.image[_CROP], cmap="gray", vmin=0, vmax=255, extent=extent)
+        lines = [f"presence {output[4]:.2f}", "nobody is there"]
+        if output[4] > 0.5:
+            row, column = geometry.project(output[:3], frame.pitch, frame.roll)
+            style = {"ms": 38 / output[0], "mfc": "none", "mec": "#ffb000", "mew": 1.6}
+            axes.plot(column, row, "o", **style)
+            lines[0] = f"seen {_pose_text(output)}"
+        if frame.pose is not None:
+            row, column = geometry.project(frame.pose[:3], frame.pitch, frame.roll)
+            axes.plot(column, row, "+", color="#00d5ff", ms=7)
+            lines[1] = f"true {_pose_text(frame.pose)}"
+        axes.set_title("\n".join(lines), fontsize=8.5, family="monospace", loc="left")
+        axes.set(xlim=(0, columns), ylim=(_CROP.start + rows, _CROP.start))
+        axes.set_axis_off()
+    return figure
+
+
+def _pose_text(pose: np.typing.NDArray[np.floating]) -> str:
+    return "{:.2f} {:+.2f} {:+.2f} m {:+4.0f}°".format(*pose[:3], math.degrees(pose[3]))
+
+
+def _cycles(layers: list[LayerProfile]) -> Section:
     cycles = sum(layer.cycles for layer in layers)
     figure = stacked_bars([(layer.name, layer.activity) for layer in layers], "cluster cycles")
     rows = [
