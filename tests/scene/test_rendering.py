@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from itertools import islice
 from random import Random
 
 import numpy as np
@@ -86,7 +87,7 @@ def test_takes_cover_the_stated_ranges():
 
 def test_the_published_model_reads_rendered_laboratories(shared):
     options = TakeOptions(0, (1, 3.5), laboratory=True)
-    frames = [frame for take in range(150) for frame in render_take(0, take, options)]
+    frames = [frame for take in range(200) for frame in islice(render_take(0, take, options), 3)]
     frames = [f for f in frames if in_view(f.pose, f.pitch, f.roll, 32)]
     session = Session(load_model(shared / "data/frontnet/Frontnet160x32.pt"))
     images = np.array([frame.image[None, 32:128] for frame in frames])
@@ -97,12 +98,12 @@ def test_the_published_model_reads_rendered_laboratories(shared):
 
 
 def test_a_data_set_depends_on_its_seed_and_not_on_the_processes(tmp_path):
-    for name, frames, seed, jobs in (("a", 415, 3, 1), ("b", 415, 3, 2), ("c", 5, 4, 1)):
+    for name, frames, seed, jobs in (("a", 405, 3, 1), ("b", 405, 3, 2), ("c", 5, 4, 1)):
         render_dataset(tmp_path / name, frames, seed, jobs=jobs)
     a, b, c = (Dataset(tmp_path / name) for name in "abc")
-    assert len(a) == 415
+    assert len(a) == 405
     np.testing.assert_array_equal(a.pose, b.pose)
-    np.testing.assert_array_equal(a.frame(414)[0], b.frame(414)[0])
+    np.testing.assert_array_equal(a.frame(404)[0], b.frame(404)[0])
     assert not np.array_equal(a.frame(0)[0], c.frame(0)[0])
     with pytest.raises(DeckpilotError, match="already holds a data set"):
         render_dataset(tmp_path / "a", 5, 0)

@@ -6,10 +6,15 @@ import typer
 
 from deckpilot.cli.build import build
 from deckpilot.cli.demo import demo
+from deckpilot.cli.evaluate import evaluate
 from deckpilot.cli.export import export
+from deckpilot.cli.import_ import import_
 from deckpilot.cli.predict import predict
 from deckpilot.cli.profile import profile
 from deckpilot.cli.quantize import quantize
+from deckpilot.cli.render import render
+from deckpilot.cli.study import study
+from deckpilot.cli.train import train
 from deckpilot.errors import DeckpilotError
 
 app = typer.Typer(
@@ -18,8 +23,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, quantize, build, predict, profile, export):
+for command in (demo, render, train, evaluate, quantize, build, predict, profile, export):
     app.command()(command)
+app.command("import")(import_)
+app.add_typer(study, name="study")
 
 
 def main() -> None:

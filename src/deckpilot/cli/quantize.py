@@ -11,15 +11,28 @@ def quantize(
     model: Model,
     calibrate: Annotated[Path, typer.Option(help="A data set, or a folder of typical inputs.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
+    finetune: Annotated[
+        bool, typer.Option("--finetune", help="Train the int8 weights too; needs no labels.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Make a float model int8, and show what that costs in accuracy."""
     from deckpilot.evaluate.quantizing import quantize_file
 
-    result = quantize_file(model, calibrate, output)
+    result = quantize_file(model, calibrate, output, finetune=finetune)
     if as_json:
         print_json(asdict(result))
         return
+    if comparison := result.finetuning:
+        if comparison.finetuned is None:
+            print("Kept the plain network: the fine-tuned one could overflow.")
+        else:
+            print(f"Kept the {comparison.kept} network. Mean error on images held back:")
+            pairs = zip(comparison.plain, comparison.finetuned, strict=True)
+            print_table(
+                ["output", "plain", "finetuned"],
+                ([label(old.output), f"{old.mean:.4f}", f"{new.mean:.4f}"] for old, new in pairs),
+            )
     print(f"Wrote {output}. Error against the float model on {result.images} calibration images:")
     print_table(
         ["output", "mean", "max"],

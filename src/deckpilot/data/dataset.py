@@ -86,7 +86,8 @@ def _hold_out(
     if share == 0 or len(names) < 2:
         return np.zeros(len(groups), np.bool_)
     order = random.permutation(len(names))
-    chosen, missing = [], share * len(groups)
+    chosen: list[int] = []
+    missing = share * len(groups)
     for index in order.tolist():
         if sizes[index] < 2 * missing and len(chosen) < len(names) - 1:
             chosen.append(index)

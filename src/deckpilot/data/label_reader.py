@@ -83,7 +83,7 @@ class LabelColumns:
                 column[:] = block.numbers(self._columns[quantity])
                 _check_range(quantity, self._columns[quantity], column, block.rows)
         empty = np.isnan(values[:, : len(_POSE)])
-        for index in np.flatnonzero(empty.any(axis=1) != empty.all(axis=1)):
+        for index in np.flatnonzero(empty.any(axis=1) != empty.all(axis=1)).tolist():
             raise DeckpilotError(
                 f"row {block.rows[index]}: {self._columns[_POSE[empty[index].argmax()]]} is empty; "
                 "give all of x, y, z and phi, or none of them if nobody is there"
@@ -158,7 +158,7 @@ def _check_range(
     else:
         limit = math.radians(_MAX_DEGREES[quantity]) + 1e-3
         remedy = f"if these are degrees, name the column {quantity}_deg"
-    for index in np.flatnonzero(np.abs(values) > limit):
+    for index in np.flatnonzero(np.abs(values) > limit).tolist():
         raise DeckpilotError(
             f"row {rows[index]}: {name} is {values[index]:g}, beyond ±{limit:.3g}; {remedy}"
         )
@@ -168,7 +168,9 @@ def _read_crop_rows(block: Block) -> NDArray[np.int8]:
     if not any(block.text("crop_row")):
         return np.full(len(block.rows), CENTRE_CROP_ROW, np.int8)
     values = np.nan_to_num(block.numbers("crop_row"), nan=CENTRE_CROP_ROW)
-    for index in np.flatnonzero((values < 0) | (values > LAST_CROP_ROW) | (values % 1 > 0)):
+    for index in np.flatnonzero(
+        (values < 0) | (values > LAST_CROP_ROW) | (values % 1 > 0)
+    ).tolist():
         raise DeckpilotError(
             f"row {block.rows[index]}: crop_row is {values[index]:g}; give a whole number of "
             f"pixels from 0 to {LAST_CROP_ROW}"

@@ -14,7 +14,7 @@ from deckpilot.errors import DeckpilotError
 
 MAX_LINE_CHARACTERS = 100_000
 _HEADER_WITHIN_LINES = 50
-_BLOCK_ROWS = 2048
+_BLOCK_ROWS = 256
 _DELIMITERS = ",;\t|"
 _SPELLINGS = str.maketrans({",": ".", "\N{MINUS SIGN}": "-", "_": "?"})
 
@@ -42,7 +42,7 @@ class Block:
             values = np.array([cell or "nan" for cell in plain], np.float64)
         except ValueError:
             values = np.array([_number_or_nan(cell) for cell in plain])
-        for index in np.flatnonzero(~np.isfinite(values)):
+        for index in np.flatnonzero(~np.isfinite(values)).tolist():
             if cells[index]:
                 raise DeckpilotError(
                     f"row {self.rows[index]}: {name} is {cells[index][:40]!r}, not a finite "

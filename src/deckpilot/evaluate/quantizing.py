@@ -13,6 +13,7 @@ from deckpilot.errors import DeckpilotError, naming
 from deckpilot.evaluate.models import check_onnx_output, load_model
 from deckpilot.graph.onnx_file import is_integer_model, save_onnx, signature_of
 from deckpilot.graph.onnx_write import network_to_onnx
+from deckpilot.quantize.finetune_result import Comparison
 from deckpilot.quantize.post_training import OutputError, measure_error, quantize
 
 MAX_CALIBRATION_IMAGES = 512
@@ -22,19 +23,27 @@ MAX_CALIBRATION_IMAGES = 512
 class QuantizeResult:
     images: int
     errors: tuple[OutputError, ...]  # on the calibration images
+    finetuning: Comparison | None
 
 
-def quantize_file(path: Path, calibration: Path, output: Path) -> QuantizeResult:
+def quantize_file(
+    path: Path, calibration: Path, output: Path, *, finetune: bool = False
+) -> QuantizeResult:
     check_onnx_output(output, source=path)
     model = load_model(path)
     if is_integer_model(model):
         raise DeckpilotError(f"{path} is int8 already; give it to `deckpilot build`")
     images = calibration_images(calibration, signature_of(model).image_shape)
     with naming(path):
-        network = quantize(model, images)
+        if finetune:
+            from deckpilot.quantize import finetune as finetuning  # only this loads torch
+
+            network, comparison = finetuning.finetune(model, images)
+        else:
+            network, comparison = quantize(model, images), None
         errors = measure_error(model, network, images)
     save_onnx(network_to_onnx(network), output)
-    return QuantizeResult(len(images), errors)
+    return QuantizeResult(len(images), errors, comparison)
 
 
 def calibration_images(folder: Path, shape: tuple[int, int, int]) -> NDArray[np.uint8]:

@@ -45,7 +45,7 @@ def run_demo(folder: Path, announce: Callable[[str], None] = print) -> Path:
 
 
 def _frame(take: int) -> Frame:
-    """The take's first frame that has the person's head in the crop, or that is meant to be empty."""
+    """The take's first frame that has the person's head in the crop, or that is empty."""
     options = TakeOptions(float(take >= _PEOPLE), (1.0, 4.5), math.radians(12))
     return next(
         frame
