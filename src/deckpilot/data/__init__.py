@@ -1,1 +1,1 @@
-"""Images and tensors from files."""
+"""Images, data sets and their augmentation."""
