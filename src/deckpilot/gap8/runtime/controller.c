@@ -20,7 +20,8 @@ _Noreturn void gap8_controller_main(void) {
     gap8_exit(main());
 }
 
-_Noreturn void gap8_trap(void) {
+/* A program for the real chip, which has no console, brings its own. */
+__attribute__((weak)) _Noreturn void gap8_trap(void) {
     uint32_t address;
     __asm__ volatile("csrr %0, 0x341" : "=r"(address));
     gap8_print("trap at ");

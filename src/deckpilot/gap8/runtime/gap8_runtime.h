@@ -12,6 +12,8 @@
 
 int main(void);
 _Noreturn void gap8_exit(int status);
+/* Where any core goes on an exception. */
+_Noreturn void gap8_trap(void);
 
 /* On the FC, once: powers the cluster, sets both clocks and starts the cores. */
 void gap8_cluster_start(void);
