@@ -14,6 +14,16 @@ FC_RAM_BYTES = 16 * 1024
 ROM_L2_LIMIT = 0x1C07_8000
 ROM_FC_RAM_LIMIT = 0x1B00_3000
 
+# Bitcraze's bootloader runs from these addresses up. Its checker wants a segment's end below them.
+BOOTLOADER_L2_LIMIT = 0x1C06_0000
+BOOTLOADER_FC_RAM_LIMIT = 0x1B00_2000
+# It copies this much of a segment at L2_BASE last, whatever the segment's size.
+BOOTLOADER_VECTOR_BYTES = 0x94
+MAX_SEGMENTS = 16
+
+# The UART between the GAP8 and the Crazyflie's STM32.
+DECK_BAUD = 115_200
+
 ICACHE_BYTES = 4 * 1024
 FC_ICACHE_BYTES = 1024
 ICACHE_LINE_BYTES = 16

@@ -2,15 +2,19 @@
 
 import struct
 from collections.abc import Mapping
+from typing import NoReturn
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8 import chip
 from deckpilot.gap8.program import Program, Segment
 
 BLOCK_BYTES = 1024
-MAX_SEGMENTS = 16
 _RECORD = struct.Struct("<4I")
 _LOADABLE = ((chip.L2_BASE, chip.ROM_L2_LIMIT), (chip.FC_RAM_BASE, chip.ROM_FC_RAM_LIMIT))
+_BELOW_BOOTLOADER = (
+    ("L2", chip.L2_BASE, chip.L2_BYTES, chip.BOOTLOADER_L2_LIMIT),
+    ("the FC's RAM", chip.FC_RAM_BASE, chip.FC_RAM_BYTES, chip.BOOTLOADER_FC_RAM_LIMIT),
+)
 
 
 def flash_image(program: Program, writes: Mapping[int, bytes] | None = None) -> bytes:
@@ -24,10 +28,10 @@ def flash_image(program: Program, writes: Mapping[int, bytes] | None = None) -> 
                 f"loaded data in L2 must end by {chip.ROM_L2_LIMIT:#010x}, so use a smaller model"
             )
     segments = _merge(pieces)
-    if len(segments) > MAX_SEGMENTS:
+    if len(segments) > chip.MAX_SEGMENTS:
         raise DeckpilotError(
             f"{program.path}: {len(segments)} separate areas to load, and an image holds "
-            f"{MAX_SEGMENTS}; place them next to each other"
+            f"{chip.MAX_SEGMENTS}; place them next to each other"
         )
 
     table, body = b"", b""
@@ -38,6 +42,58 @@ def flash_image(program: Program, writes: Mapping[int, bytes] | None = None) -> 
         body += segment.data
     header = _RECORD.pack(BLOCK_BYTES + len(body), len(segments), program.entry, chip.L2_BASE)
     return (header + table).ljust(BLOCK_BYTES, b"\0") + body
+
+
+def check_bootloader_limits(image: bytes) -> None:
+    """Raise unless Bitcraze's bootloader can take this image and start it."""
+    read_image(image)
+
+
+def read_image(image: bytes) -> tuple[int, list[Segment]]:
+    """The entry address and the segments of an image that is within the bootloader's limits."""
+    if len(image) < _RECORD.size:
+        _refuse(f"has {len(image)} bytes, too few for its header")
+    if len(image) % 4:
+        _refuse(f"has {len(image):,} bytes, and the Crazyflie flashes only a multiple of 4")
+    size, count, entry, _ = _RECORD.unpack_from(image)
+    if not 1 <= count <= chip.MAX_SEGMENTS:
+        _refuse(f"lists {count:,} segments, and the bootloader takes 1 to {chip.MAX_SEGMENTS}")
+    table_end = _RECORD.size * (1 + count)
+    if not table_end <= size <= len(image):
+        _refuse(f"has {len(image):,} bytes, but its header says {size:,} with {count} segments")
+
+    segments = []
+    for offset, address, length, _ in _RECORD.iter_unpack(image[_RECORD.size : table_end]):
+        _check_placement(address, length)
+        if not table_end <= offset <= len(image) - length:
+            _refuse(f"does not hold the {length:,} bytes of its segment at {address:#010x}")
+        segments.append(Segment(address, image[offset : offset + length], length))
+    loaded = any(0 <= entry - segment.address < segment.size for segment in segments)
+    if entry % 2 or entry < chip.L2_BASE or not loaded:
+        _refuse(f"starts at {entry:#010x}, where it loads no instruction into L2")
+    return entry, segments
+
+
+def _check_placement(address: int, length: int) -> None:
+    if address == chip.L2_BASE and length < chip.BOOTLOADER_VECTOR_BYTES:
+        _refuse(
+            f"has {length} bytes at {address:#010x}, and the bootloader needs a vector table of "
+            f"{chip.BOOTLOADER_VECTOR_BYTES} there"
+        )
+    for name, base, size, limit in _BELOW_BOOTLOADER:
+        if base <= address < base + size:
+            if address + length >= limit:
+                _refuse(
+                    f"loads {name} up to {address + length:#010x}, and must end below "
+                    f"{limit:#010x}, where the bootloader runs",
+                    "use a smaller model",
+                )
+            return
+    _refuse(f"has a segment at {address:#010x}, which is in neither L2 nor the FC's RAM")
+
+
+def _refuse(cause: str, remedy: str = "build it again with `deckpilot build`") -> NoReturn:
+    raise DeckpilotError(f"the flash image {cause}; {remedy}")
 
 
 def _merge(pieces: list[tuple[int, bytes]]) -> list[Segment]:

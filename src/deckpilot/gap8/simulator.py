@@ -2,12 +2,13 @@
 
 import ctypes
 import weakref
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass, fields
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8 import chip
 from deckpilot.gap8.native import load_library
-from deckpilot.gap8.program import Program
+from deckpilot.gap8.program import Program, Segment
 
 DEFAULT_CYCLE_LIMIT = 200_000_000
 _EXITED, _PAUSED, _FAULTED = range(3)
@@ -38,17 +39,20 @@ class Counters:
         return Counters(*(a - b for a, b in zip(astuple(self), astuple(earlier), strict=True)))
 
 
-class Simulator:
-    """A chip with `program` loaded, about to run its first instruction."""
+class Chip:
+    """A chip with `segments` loaded. `name` stands at the start of its messages."""
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    def __init__(
+        self, name: str, entry: int, segments: Iterable[Segment], program: Program | None
+    ) -> None:
+        self._name = name
+        self._program = program
         self._library = load_library()
-        self._machine = self._library.machine_create(program.entry)
+        self._machine = self._library.machine_create(entry)
         if not self._machine:
             raise MemoryError
         weakref.finalize(self, self._library.machine_destroy, self._machine)
-        for segment in program.segments:
+        for segment in segments:
             self._memory(segment.address, segment.size)
             self.write(segment.address, segment.data)
 
@@ -59,6 +63,38 @@ class Simulator:
     def read(self, address: int, size: int) -> bytes:
         return ctypes.string_at(self._memory(address, size), size)
 
+    @property
+    def console(self) -> str:
+        size = ctypes.c_size_t()
+        text = self._library.machine_console(self._machine, size)
+        return ctypes.string_at(text, size.value).decode(errors="replace")
+
+    def _memory(self, address: int, size: int) -> int:
+        fits = 0 <= address < 2**32 and 0 <= size < 2**32
+        pointer = self._library.machine_memory(self._machine, address, size) if fits else None
+        if not pointer:
+            raise DeckpilotError(
+                f"{self._name}: {size:,} bytes at {address:#010x} do not lie in one of the "
+                "chip's memories; check the address and the size"
+            )
+        return int(pointer)
+
+    def _describe_fault(self) -> str:
+        hart, pc = ctypes.c_uint32(), ctypes.c_uint32()
+        cause = self._library.machine_fault(self._machine, hart, pc).decode()
+        core = f"core {hart.value}" if hart.value < chip.CORES else "the FC"
+        named = self._program.function_at(pc.value) if self._program else None
+        function = named or "an unnamed function"
+        return f"{self._name}: {cause}, in {function} at {pc.value:#010x} on {core}"
+
+
+class Simulator(Chip):
+    """A chip with `program` loaded, about to run its first instruction."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(str(program.path), program.entry, program.segments, program)
+        self.program = program
+
     def run(self, cycle_limit: int = DEFAULT_CYCLE_LIMIT, until: int | None = None) -> bool:
         """Run until the program exits (True), or cluster core 0 is about to execute `until`.
 
@@ -68,12 +104,6 @@ class Simulator:
         if outcome == _FAULTED:
             raise SimulatorFault(self._describe_fault())
         return bool(outcome == _EXITED)
-
-    @property
-    def console(self) -> str:
-        size = ctypes.c_size_t()
-        text = self._library.machine_console(self._machine, size)
-        return ctypes.string_at(text, size.value).decode(errors="replace")
 
     @property
     def exit_status(self) -> int | None:
@@ -90,20 +120,3 @@ class Simulator:
         totals = (ctypes.c_uint64 * len(fields(Counters)))()
         self._library.machine_counters(self._machine, totals)
         return Counters(*totals)
-
-    def _memory(self, address: int, size: int) -> int:
-        fits = 0 <= address < 2**32 and 0 <= size < 2**32
-        pointer = self._library.machine_memory(self._machine, address, size) if fits else None
-        if not pointer:
-            raise DeckpilotError(
-                f"{self.program.path}: {size:,} bytes at {address:#010x} do not lie in one of the "
-                "chip's memories; check the address and the size"
-            )
-        return int(pointer)
-
-    def _describe_fault(self) -> str:
-        hart, pc = ctypes.c_uint32(), ctypes.c_uint32()
-        cause = self._library.machine_fault(self._machine, hart, pc).decode()
-        core = f"core {hart.value}" if hart.value < chip.CORES else "the FC"
-        function = self.program.function_at(pc.value) or "an unnamed function"
-        return f"{self.program.path}: {cause}, in {function} at {pc.value:#010x} on {core}"

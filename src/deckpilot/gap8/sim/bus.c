@@ -6,10 +6,14 @@
 #define L2_LATENCY 8
 #define L2_BYTES_PER_CYCLE 4
 #define CLUSTER_BYTES 0x400000
+/* The FC also sees its own peripherals at these offsets from address 0. */
+#define FC_ALIAS 0x200000
+#define FC_ALIAS_BYTES 0x2000
 
 /* A new peripheral adds its handler here. */
 static bool (*const DEVICES[])(Machine *, Access *) = {
-    event_unit_access, dma_access, timer_access, host_access, icache_access, power_access,
+    event_unit_access, dma_access,  timer_access, host_access, icache_access, power_access,
+    fc_timer_access,   udma_access, pins_access,  pwm_access,  supply_access,
 };
 
 uint8_t *memory_at(Machine *m, uint32_t address, uint32_t bytes) {
@@ -78,7 +82,8 @@ uint32_t bus_access(Machine *m, Core *core, uint32_t address, uint32_t bytes, bo
         memcpy(store ? (void *)memory : &value, store ? (void *)&value : memory, bytes);
         return value;
     }
-    Access access = {core, address, store, value};
+    bool aliased = !core->in_cluster && address - FC_ALIAS < FC_ALIAS_BYTES;
+    Access access = {core, aliased ? GAP8_FC_RAM_BASE + address : address, store, value};
     for (size_t i = 0; i < sizeof DEVICES / sizeof *DEVICES; i++) {
         if (bytes == 4 && address % 4 == 0 && DEVICES[i](m, &access)) {
             return access.value;

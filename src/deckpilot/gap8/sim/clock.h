@@ -57,6 +57,26 @@ static inline void schedule(Clock *clock, Task *task, uint64_t delay) {
     clock->sweep_due = true;
 }
 
+static inline void unschedule(Clock *clock, Task *task) {
+    if (task->due == NEVER) {
+        return;
+    }
+    Task **place = &clock->slots[task->due % CLOCK_SLOTS];
+    while (*place && *place != task) {
+        place = &(*place)->next;
+    }
+    if (*place) {
+        clock->in_slots--;
+        clock->sweep_due = true;
+    } else {
+        for (place = &clock->distant; *place != task;) {
+            place = &(*place)->next;
+        }
+    }
+    *place = task->next;
+    task->due = NEVER;
+}
+
 static inline bool has_tasks(const Clock *clock) {
     return clock->in_slots || clock->distant;
 }

@@ -4,8 +4,10 @@
 #include "machine.h"
 
 #define CSR_USER_HART 0x014
+#define CSR_STATUS 0x300
 #define CSR_VECTOR_BASE 0x305
 #define CSR_HART 0xF14
+#define INTERRUPTS_ON 9u /* In user and in machine mode. */
 #define SHORTEST_LOOP 3
 
 uint32_t access_csr(Machine *m, Core *core, uint32_t word, uint32_t operand) {
@@ -14,12 +16,18 @@ uint32_t access_csr(Machine *m, Core *core, uint32_t word, uint32_t operand) {
     if ((number == CSR_HART || number == CSR_USER_HART) && !writes) {
         return core->hart;
     }
+    operand = bits(word, 14, 14) ? bits(word, 19, 15) : operand;
+    if (number == CSR_STATUS) {
+        if (kind != 3 && operand & INTERRUPTS_ON) {
+            fault(m, core, "enabling interrupts, which are not modelled");
+        }
+        return 0;
+    }
     if (number != CSR_VECTOR_BASE) {
         fault(m, core, "%s of CSR 0x%03x, which is not modelled", writes ? "write" : "read",
               number);
     }
     uint32_t old = core->vector_base;
-    operand = bits(word, 14, 14) ? bits(word, 19, 15) : operand;
     core->vector_base = kind == 1 ? operand : kind == 2 ? old | operand : old & ~operand;
     return old;
 }

@@ -7,9 +7,17 @@
 /* If the event is already there: 8 in the event unit, and 2 for p.elw. */
 #define NO_SLEEP_CYCLES 10
 
+#define INTERRUPT_MASK 0x20400C
+#define INTERRUPT_MASK_CLEAR 0x204010
+#define INTERRUPT_MASK_SET 0x204014
+#define EVENTS 0x20401C
+#define UNMASKED_EVENTS 0x204020
+#define EVENTS_CLEAR 0x204028
+#define WAIT_AND_KEEP 0x204038
+
 static bool take_events(Core *core) {
     bool any = core->events & core->event_mask;
-    core->events &= ~core->event_mask;
+    core->events &= core->keeps_events ? UINT32_MAX : ~core->event_mask;
     return any;
 }
 
@@ -36,6 +44,7 @@ void raise_soc_event(Machine *m, const Core *cause, unsigned number) {
         fault(m, cause, "SoC event %u finds the FC's queue full", number);
     }
     m->soc_events[m->soc_event_count++] = (uint8_t)number;
+    raise_event(&m->fc, EVENT_SOC_QUEUE);
 }
 
 static uint32_t pop_soc_event(Machine *m) {
@@ -56,6 +65,7 @@ static bool soc_mask_access(Machine *m, Access *access, unsigned shift) {
 
 static bool wait_for_event(Access *access) {
     Core *core = access->core;
+    core->keeps_events = access->address == WAIT_AND_KEEP;
     access->value = core->events & core->event_mask;
     if (take_events(core)) {
         core_wait(core, SPENT_ASLEEP, NO_SLEEP_CYCLES);
@@ -89,6 +99,9 @@ static bool raise_software_event(Machine *m, Access *access) {
 
 bool event_unit_access(Machine *m, Access *access) {
     Core *core = access->core;
+    if (m->soc_event_count) {
+        m->fc.events |= EVENT_SOC_QUEUE;
+    }
     switch (access->address) {
     case GAP8_EVENT_MASK:
         return plain_register(access, &core->event_mask);
@@ -98,6 +111,22 @@ bool event_unit_access(Machine *m, Access *access) {
     case GAP8_EVENT_MASK_SET:
         core->event_mask |= access->value;
         return access->store;
+    case INTERRUPT_MASK:
+        return plain_register(access, &core->interrupt_mask);
+    case INTERRUPT_MASK_CLEAR:
+        core->interrupt_mask &= ~access->value;
+        return access->store;
+    case INTERRUPT_MASK_SET:
+        core->interrupt_mask |= access->value;
+        return access->store;
+    case EVENTS:
+        return read_only(access, core->events);
+    case UNMASKED_EVENTS:
+        return read_only(access, core->events & core->event_mask);
+    case EVENTS_CLEAR:
+        core->events &= ~access->value;
+        return access->store;
+    case WAIT_AND_KEEP:
     case GAP8_EVENT_WAIT:
         return !access->store && wait_for_event(access);
     case GAP8_BARRIER_ARRIVING:

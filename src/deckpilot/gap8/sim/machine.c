@@ -6,7 +6,6 @@
 
 #include "machine.h"
 
-#define EXPORT __attribute__((visibility("default")))
 /* Memory does not start as zeros, so that forgetting to fill it shows. GVSoC uses the same byte. */
 #define UNWRITTEN 0x57
 #define RESET_HZ 50000000
@@ -62,11 +61,7 @@ static int run(Machine *m, uint64_t cycle_limit, uint32_t until) {
         if (!has_tasks(&m->cluster) && !has_tasks(&m->soc)) {
             fault(m, suspect(m), "deadlock: every core is asleep and nothing will wake one");
         }
-        tick(m, &m->cluster);
-        for (m->soc_phase += m->soc.hz; m->soc_phase >= m->cluster.hz; m->soc.now++) {
-            m->soc_phase -= m->cluster.hz;
-            tick(m, &m->soc);
-        }
+        tick_both(m);
     }
     return RUN_EXITED;
 }
@@ -100,6 +95,7 @@ EXPORT Machine *machine_create(uint32_t entry) {
     }
     reset_core(m, &m->fc, GAP8_FC_HART);
     dma_reset(&m->dma);
+    peripherals_reset(m);
     m->fc.boot_base = entry - GAP8_BOOT_OFFSET;
     m->cluster.hz = m->soc.hz = RESET_HZ;
     m->isolated = true;

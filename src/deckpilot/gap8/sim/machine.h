@@ -11,6 +11,11 @@
 #include "clock.h"
 #include "gap8_registers.h"
 #include "instruction.h"
+#include "peripherals.h"
+
+#define EXPORT __attribute__((visibility("default")))
+/* On the FC, for as long as a SoC event is waiting. */
+#define EVENT_SOC_QUEUE (1u << 27)
 
 #define DMA_QUEUE_SLOTS 16
 #define DMA_PORTS 4
@@ -55,7 +60,8 @@ typedef struct {
     uint64_t stopped_at;
     uint32_t stopped_pc;
 
-    uint32_t events, event_mask;
+    uint32_t events, event_mask, interrupt_mask;
+    bool keeps_events; /* The present sleep does not clear what ends it. */
     uint32_t boot_base, vector_base;
     uint32_t stack_base, stack_bytes;
 } Core;
@@ -117,6 +123,8 @@ struct Machine {
     uint64_t soc_event_mask;
     uint8_t soc_events[SOC_EVENT_SLOTS];
     unsigned soc_event_count;
+
+    Peripherals io;
 
     bool exited;
     uint32_t exit_status;
@@ -180,6 +188,53 @@ bool power_access(Machine *m, Access *access);
 bool timer_access(Machine *m, Access *access);
 bool host_access(Machine *m, Access *access);
 
+/* deck.c, boot.c */
+double seconds_now(const Machine *m);
+uint64_t cycles_until(const Machine *m, double seconds);
+void set_soc_clock(Machine *m, uint32_t hz);
+void send_signal(Machine *m, SignalKind kind, uint32_t value);
+void peripherals_reset(Machine *m);
+
+/* supply.c, fc_timer.c */
+void supply_reset(Supply *supply, uint32_t millivolts);
+void check_clock(Machine *m, const Core *core, const Clock *clock, uint32_t hz);
+bool supply_access(Machine *m, Access *access);
+void fc_timer_match(Machine *m, Task *task);
+void fc_timers_plan(Machine *m);
+bool fc_timer_access(Machine *m, Access *access);
+
+/* pins.c, pwm.c */
+void require_pads(Machine *m, const char *peripheral, unsigned first, unsigned last);
+void report_outputs(Machine *m);
+void sample_inputs(Machine *m);
+bool pins_access(Machine *m, Access *access);
+uint32_t pwm_output_hz(const Machine *m);
+bool pwm_access(Machine *m, Access *access);
+
+/* udma.c, and its units */
+bool udma_clocked(const Machine *m, unsigned unit);
+uint8_t udma_take(Machine *m, Channel *channel);
+void udma_put(Machine *m, Channel *channel, uint8_t byte);
+bool udma_access(Machine *m, Access *access);
+void uart_step(Machine *m, Task *task);
+void uart_receive(Machine *m, uint8_t byte);
+bool uart_access(Machine *m, Access *access, uint32_t index);
+void i2c_step(Machine *m, Task *task);
+void spi_step(Machine *m, Task *task);
+void cpi_begin_frame(Machine *m, uint32_t rows, uint32_t columns, double line_seconds);
+void cpi_cut_frame(Machine *m);
+void cpi_step(Machine *m, Task *task);
+bool cpi_access(Machine *m, Access *access, uint32_t index);
+
+/* One cycle of the cluster, and the cycles of the SoC that end within it. */
+static inline void tick_both(Machine *m) {
+    tick(m, &m->cluster);
+    for (m->soc_phase += m->soc.hz; m->soc_phase >= m->cluster.hz; m->soc.now++) {
+        m->soc_phase -= m->cluster.hz;
+        tick(m, &m->soc);
+    }
+}
+
 static inline bool within(uint32_t address, uint32_t bytes, uint32_t base, uint32_t size) {
     return bytes <= size && address - base <= size - bytes;
 }
@@ -204,6 +259,13 @@ static inline uint32_t occupy(uint64_t *free_at, uint64_t now, uint32_t cycles) 
 
 static inline uint32_t bank_request(Machine *m, uint32_t address) {
     return occupy(&m->bank_free_at[address / 4 % GAP8_L1_BANKS], m->cluster.now, 1);
+}
+
+static inline bool read_only(Access *access, uint32_t contents) {
+    if (!access->store) {
+        access->value = contents;
+    }
+    return !access->store;
 }
 
 static inline bool plain_register(Access *access, uint32_t *contents) {

@@ -1,6 +1,7 @@
 /* The clocks, the cluster's power, and starting its cores. */
 #include "machine.h"
 
+#define FLLS_LOCKED 0x1A100020
 #define CLUSTER_STATE (GAP8_POWER_CLUSTER_ON | GAP8_POWER_CLOCK_GATED | GAP8_POWER_CLUSTER_RESET)
 
 bool cluster_powered(const Machine *m) {
@@ -28,16 +29,18 @@ static void switch_power(Machine *m, Core *core, uint32_t state) {
 }
 
 /* The loop locks at once. */
-static bool fll_access(Machine *m, Access *access, Clock *clock, uint32_t max_hz) {
+static bool fll_access(Machine *m, Access *access, Clock *clock) {
     uint32_t offset = access->address % sizeof clock->fll;
     if (access->store && offset == GAP8_FLL_FACTORS) {
         uint32_t multiplier = bits(access->value, 15, 0);
         uint32_t divider = access->value >> GAP8_FLL_DIVIDER_SHIFT & 15;
         uint32_t hz = GAP8_REFERENCE_HZ * multiplier >> (divider ? divider - 1 : 0);
-        if (!hz || hz > max_hz) {
-            fault(m, access->core, "clock of %u Hz, outside the limit of %u", hz, max_hz);
+        check_clock(m, access->core, clock, hz);
+        if (clock == &m->soc) {
+            set_soc_clock(m, hz);
+        } else {
+            clock->hz = hz;
         }
-        clock->hz = hz;
         clock->fll[GAP8_FLL_STATUS / 4] = multiplier;
     }
     return !(access->store && offset == GAP8_FLL_STATUS) &&
@@ -60,9 +63,11 @@ static void enable_fetch(Machine *m, uint32_t cores) {
 bool power_access(Machine *m, Access *access) {
     switch (access->address) {
     case GAP8_FC_FLL ... GAP8_FC_FLL + GAP8_FLL_INTEGRATOR:
-        return fll_access(m, access, &m->soc, GAP8_FC_MAX_HZ);
+        return fll_access(m, access, &m->soc);
     case GAP8_CLUSTER_FLL ... GAP8_CLUSTER_FLL + GAP8_FLL_INTEGRATOR:
-        return fll_access(m, access, &m->cluster, GAP8_CLUSTER_MAX_HZ);
+        return fll_access(m, access, &m->cluster);
+    case FLLS_LOCKED:
+        return read_only(access, 3);
     case GAP8_POWER:
         if (access->store) {
             switch_power(m, access->core, access->value);
