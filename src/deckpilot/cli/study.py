@@ -1,0 +1,37 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from deckpilot.cli.common import print_table
+from deckpilot.cli.train import Preset
+
+study = typer.Typer(help="Repeat the paper's experiments.", no_args_is_help=True)
+
+
+@study.command()
+def offline(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The study's folder.")],
+    data: Annotated[
+        Path | None, typer.Option(help="A training set; rendered if not given.")
+    ] = None,
+    test: Annotated[Path | None, typer.Option(help="A test set of other people.")] = None,
+    preset: Annotated[
+        Preset, typer.Option(help="Sets the schedule and the next three.")
+    ] = Preset.FAST,
+    seeds: Annotated[int | None, typer.Option(min=1, help="Runs of each model.")] = None,
+    epochs: Annotated[int | None, typer.Option(min=1)] = None,
+    variant: Annotated[str | None, typer.Option(help="160x32, 160x16 or 80x32.")] = None,
+    jobs: Annotated[int, typer.Option(min=1, help="Runs at a time.")] = 1,
+) -> None:
+    """Compare pitch augmentation, a pitch input and the geometric head. Repeat it to resume."""
+    from deckpilot.studies.offline import study_offline
+    from deckpilot.studies.offline_plan import PLANS
+    from deckpilot.studies.offline_report import PAGE_FILE, r2_table
+
+    options: dict[str, Any] = {"seeds": seeds, "epochs": epochs, "variant": variant}
+    plan = replace(PLANS[preset], **{k: v for k, v in options.items() if v is not None})
+    table = r2_table(study_offline(output, plan, data=data, test=test, jobs=jobs), "plain")
+    print(f"Wrote {output / PAGE_FILE}. Median R² on the test set, and its range over the seeds:")
+    print_table(table.header, table.rows)

@@ -1,0 +1,116 @@
+"""The paper's figures 4 to 7, drawn from a study."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from numpy.typing import NDArray
+
+from deckpilot.data.augment import augment
+from deckpilot.data.store import FrameStore
+from deckpilot.geometry import Doubles
+from deckpilot.studies.offline_plan import Contender
+from deckpilot.studies.offline_runs import Results
+from deckpilot.studies.offline_scores import AXES, PITCH_BINS, plain_views, swept_views
+
+_POSITION = AXES[:3]  # the paper leaves phi out
+_COPIES = 10
+_LOWEST_R2 = -0.25  # shown in figure 7
+
+
+def augmentations(store: FrameStore) -> Figure:
+    """One frame at five crops, then ten copies as training sees them."""
+    swept, random = swept_views(store), np.random.default_rng(0)
+    frame = np.bincount(swept.frames).argmax()
+    rows = swept.rows[swept.frames == frame]
+    spread = rows[np.linspace(0, len(rows) - 1, _COPIES // 2).astype(int)]
+    crops = store.crops(np.full(len(spread), frame), spread)
+    drawn = store.crops(np.full(_COPIES, frame), random.choice(rows, _COPIES))
+    copies = augment(drawn, random.random(_COPIES) < 0.5, random)
+
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    grid = figure.subplots(3, len(spread), subplot_kw={"xticks": [], "yticks": []})
+    for axes, image in zip(grid.flat, (*crops, *copies), strict=True):
+        axes.imshow(image, cmap="gray", vmin=0, vmax=255)
+    for axes, row in zip(grid[0], spread, strict=True):
+        axes.set_title(f"crop from row {row}", fontsize=10)
+    for axes, name in zip(grid[:, 0], ("cropped", "augmented", "augmented"), strict=True):
+        axes.set_ylabel(name)
+    return figure
+
+
+def pitch_shares(store: FrameStore) -> tuple[NDArray[np.int64], Doubles, Doubles]:
+    """Whole degrees, and the share of the samples at each without and with pitch augmentation."""
+    degrees = np.arange(-45, 46)
+    plain, swept = (
+        np.histogram(views.pitch_degrees(store), np.append(degrees, 46) - 0.5)[0] / len(views.rows)
+        for views in (plain_views(store), swept_views(store))
+    )
+    return degrees, plain, swept
+
+
+def pitch_distributions(stores: Mapping[str, FrameStore]) -> Figure:
+    figure = Figure(figsize=(10, 3), layout="constrained")
+    panels = figure.subplots(1, len(stores), sharey=True)
+    for axes, (name, store) in zip(panels, stores.items(), strict=True):
+        degrees, plain, swept = pitch_shares(store)
+        axes.bar(degrees, 100 * plain, 1, color="C3", alpha=0.6, label="without augmentation")
+        axes.bar(degrees, 100 * swept, 1, color="C0", alpha=0.6, label="with pitch augmentation")
+        axes.set(title=name, xlabel="pitch (degrees)", xlim=(-35, 35))
+    panels[0].set_ylabel("samples (%)")
+    panels[0].legend(frameon=False, fontsize=9)
+    return figure
+
+
+def overall(results: Results) -> Figure:
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    plain, swept = figure.subplots(1, 2, sharey=True)
+    for index, (contender, seeds) in enumerate(results.items()):
+        places = np.arange(len(_POSITION)) + 0.15 * (index - (len(results) - 1) / 2)
+        style = _style(contender) | {"linestyle": ""}
+        for axes, r2 in (plain, [s["plain"] for s in seeds]), (swept, [s["swept"] for s in seeds]):
+            low, median, high = np.quantile(r2, (0, 0.5, 1), axis=0)[:, : len(_POSITION)]
+            axes.vlines(places, low, high, color=style["color"])
+            axes.plot(places, median, **style)
+    for axes, title in (plain, "A: plain test set"), (swept, "B: test set at every pitch"):
+        axes.set_xticks(range(len(_POSITION)), _POSITION)
+        axes.set_title(title)
+        axes.grid(axis="y", alpha=0.3)
+    plain.set_ylabel("R²")
+    return _with_legend(figure, results)
+
+
+def by_pitch(results: Results) -> Figure:
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    panels = figure.subplots(1, len(_POSITION), sharey=True)
+    for index, (axes, name) in enumerate(zip(panels, _POSITION, strict=True)):
+        for contender, seeds in results.items():
+            r2 = np.array([scores["by_pitch"] for scores in seeds])[..., index]
+            low, median, high = np.quantile(r2, (0, 0.5, 1), axis=0)
+            style = _style(contender)
+            axes.fill_between(PITCH_BINS, low, high, color=style["color"], alpha=0.12, linewidth=0)
+            axes.plot(PITCH_BINS, median, markersize=4, **style)
+        axes.set(title=name, xlabel="pitch (degrees)")
+        axes.grid(alpha=0.3)
+    panels[0].set(ylabel="R²", ylim=(max(panels[0].get_ylim()[0], _LOWEST_R2), 1))
+    return _with_legend(figure, results)
+
+
+def _style(contender: Contender) -> dict[str, Any]:
+    """As in the paper: red without augmentation, blue with it, and hollow if stateless."""
+    colour = "C2" if contender.head == "geometric" else "C0" if contender.augmented else "C3"
+    hollow = contender.head == "stateless"
+    return {
+        "color": colour,
+        "marker": "D" if contender.head == "geometric" else "o",
+        "markerfacecolor": "white" if hollow else colour,
+        "linestyle": "--" if hollow else "-",
+    }
+
+
+def _with_legend(figure: Figure, results: Results) -> Figure:
+    lines = [Line2D([], [], label=contender.name, **_style(contender)) for contender in results]
+    figure.legend(handles=lines, loc="outside upper center", ncols=len(lines), frameon=False)
+    return figure
