@@ -8,6 +8,7 @@ from deckpilot.cli.build import build
 from deckpilot.cli.demo import demo
 from deckpilot.cli.evaluate import evaluate
 from deckpilot.cli.export import export
+from deckpilot.cli.flash import flash
 from deckpilot.cli.import_ import import_
 from deckpilot.cli.predict import predict
 from deckpilot.cli.profile import profile
@@ -25,6 +26,7 @@ app = typer.Typer(
 )
 for command in (demo, render, train, evaluate, quantize, build, predict, profile, export):
     app.command()(command)
+app.command()(flash)
 app.command("import")(import_)
 app.add_typer(study, name="study")
 
