@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,11 +29,12 @@ def replacing_file(target: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def filling_folder(target: Path, marker: str) -> Iterator[Path]:
+def filling_folder(target: Path, marker: str, owned: Sequence[str] = ()) -> Iterator[Path]:
     """Yield an empty folder whose entries move into `target` only if the block succeeds.
 
     A `target` that already holds files must hold `marker`, the sign of an earlier run of the same
-    command. Its entries of the same names are replaced, and the others are left alone.
+    command. Its entries of the same names are replaced, and the others are left alone, apart from
+    those named in `owned`, which would be stale.
     """
     if target.exists() and not target.is_dir():
         raise DeckpilotError(f"{target} is a file; give the name of a folder to write")
@@ -44,9 +45,12 @@ def filling_folder(target: Path, marker: str) -> Iterator[Path]:
     try:
         yield staging
         target.mkdir(exist_ok=True)
-        for entry in sorted(staging.iterdir(), key=lambda path: path.name == marker):
-            if entry.is_dir():
-                shutil.rmtree(target / entry.name, ignore_errors=True)
+        entries = sorted(staging.iterdir(), key=lambda path: path.name == marker)
+        for name in (*owned, *(entry.name for entry in entries if entry.is_dir())):
+            if (target / name).is_dir():
+                shutil.rmtree(target / name)
+            (target / name).unlink(missing_ok=True)
+        for entry in entries:
             shutil.move(entry, target / entry.name)
     finally:
         shutil.rmtree(staging, ignore_errors=True)

@@ -1,3 +1,4 @@
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -16,15 +17,18 @@ def build(
     ] = L1_FREE_BYTES,
     as_json: AsJson = False,
 ) -> None:
-    """Compile an int8 model to C sources and a GAP8 program."""
-    from deckpilot.codegen.build import BuildOptions, build
+    """Compile an int8 model to C sources, a test program and the AI-deck's flash image."""
+    from deckpilot.codegen.build import BuildOptions
     from deckpilot.evaluate.models import load_network
+    from deckpilot.firmware.build import IMAGE_FILE, build
 
-    manifest = build(load_network(model), output, BuildOptions(l1_limit))
+    manifest, reason = build(load_network(model), output, BuildOptions(l1_limit))
+    if reason:
+        print(f"note: there is no {IMAGE_FILE}: {reason}", file=sys.stderr)
     if as_json:
-        print_json(asdict(manifest))
+        print_json(asdict(manifest) | {"image": None if reason else str(output / IMAGE_FILE)})
     else:
         print(
-            f"Built {output}: {manifest.macs:,} MACs, {manifest.l1_bytes:,} bytes of L1, "
-            f"{manifest.l2_bytes:,} bytes of L2 ({manifest.loaded_bytes:,} loaded)."
+            f"Built {output if reason else output / IMAGE_FILE}: {manifest.macs:,} MACs, "
+            f"{manifest.l1_bytes:,} bytes of L1, {manifest.l2_bytes:,} bytes of L2."
         )

@@ -18,7 +18,7 @@ from deckpilot.graph.onnx_file import save_onnx
 from deckpilot.graph.onnx_write import network_to_onnx
 from deckpilot.graph.ranges import prove_no_overflow
 
-_COMPILED = ("bench.c", "network.c", "network_weights.c", "network_kernels.S")
+NETWORK_SOURCES = ("network.c", "network_weights.c", "network_kernels.S")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,12 @@ class BuildOptions:
 
 
 def build(network: Network, folder: Path, options: BuildOptions = BuildOptions()) -> Manifest:
-    """Write the network's sources, `bench.elf`, the model and a manifest into `folder`."""
+    """The network alone: its sources, `bench.elf`, the model and a manifest."""
+    with filling_folder(folder, MANIFEST_FILE) as staging:
+        return write_build(network, staging, options)
+
+
+def write_build(network: Network, folder: Path, options: BuildOptions) -> Manifest:
     if not 0 < options.l1_limit <= chip.L1_FREE_BYTES:
         raise DeckpilotError(f"the L1 limit must be 1 to {chip.L1_FREE_BYTES:,} bytes")
     prove_no_overflow(network)
@@ -36,16 +41,17 @@ def build(network: Network, folder: Path, options: BuildOptions = BuildOptions()
     _check_l2(stages, scratch_bytes=0)  # before planning, so that a huge model fails at once
     plan = plan_memory(stages, tail.l1_bytes, options.l1_limit // 4 * 4)
     _check_l2(stages, plan.l2_scratch_bytes)
-    with filling_folder(folder, MANIFEST_FILE) as staging:
-        for name, text in emit_sources(network.signature, plan, tail).items():
-            (staging / name).write_text(text, "utf-8", newline="\n")
-        try:
-            compile_program([staging / name for name in _COMPILED], staging / BENCH_FILE)
-        except L2OverflowError as error:
-            raise _l2_shortage(stages, error.lacking) from error
-        save_onnx(network_to_onnx(network), staging / MODEL_FILE)
-        manifest = _manifest(network, plan, Program.load(staging / BENCH_FILE))
-        manifest.save(staging)
+    for name, text in emit_sources(network.signature, plan, tail).items():
+        (folder / name).write_text(text, "utf-8", newline="\n")
+    try:
+        compile_program(
+            [folder / name for name in ("bench.c", *NETWORK_SOURCES)], folder / BENCH_FILE
+        )
+    except L2OverflowError as error:
+        raise _l2_shortage(stages, error.lacking) from error
+    save_onnx(network_to_onnx(network), folder / MODEL_FILE)
+    manifest = _manifest(network, plan, Program.load(folder / BENCH_FILE))
+    manifest.save(folder)
     return manifest
 
 

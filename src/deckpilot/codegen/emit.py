@@ -22,7 +22,7 @@ from deckpilot.gap8.toolchain import library_headers
 from deckpilot.graph.signature import Quantity, Signature
 
 _GENERATED = ("network.h", "network.c", "network_weights.c", "network_kernels.S")
-_COPIED = ("network_stage.h", "network_items.h", "network_isa.h", "bench.c")
+_COPIED = ("network_stage.h", "network_items.h", "network_float.h", "network_isa.h", "bench.c")
 _KINDS = {ConvKernel: "conv", StemKernel: "stem", PoolKernel: "pool", HeadKernel: "head"}
 
 Fields = Mapping[str, object]

@@ -42,6 +42,12 @@ class Layout:
         return cls(shape, pixel_bytes, pixel_bytes * shape.width)
 
     @classmethod
+    def of_sums(cls, shape: Shape) -> "Layout":
+        """A sliding head's 32-bit outputs."""
+        pixel_bytes = round_up(shape.channels, GROUP) * WORD
+        return cls(shape, pixel_bytes, pixel_bytes * shape.width)
+
+    @classmethod
     def of_image(cls, shape: Shape, left: int, right: int) -> "Layout":
         """The image in L1. Its pixels are not whole words, so padding is stored, not skipped."""
         pixel_bytes = shape.channels

@@ -69,8 +69,8 @@ class Plan:
 def plan_memory(stages: Sequence[Stage], head_output_bytes: int, l1_limit: int) -> Plan:
     beam: list[tuple[StagePlan, ...]] = [()]
     for index, stage in enumerate(stages):
-        output_bytes = head_output_bytes if stage.is_head else stage.output.size
-        search = _StageSearch(stage, index, output_bytes, l1_limit)
+        is_last = index == len(stages) - 1
+        search = _StageSearch(stage, index, head_output_bytes if is_last else None, l1_limit)
         by_output: dict[int | None, list[tuple[StagePlan, ...]]] = {}
         for earlier in beam:
             for choice in search.choices(earlier):
@@ -90,10 +90,11 @@ def _cycles(path: tuple[StagePlan, ...]) -> int:
 
 
 class _StageSearch:
-    def __init__(self, stage: Stage, index: int, output_bytes: int, limit: int) -> None:
-        self.stage, self.limit = stage, limit
+    def __init__(self, stage: Stage, index: int, tail_bytes: int | None, limit: int) -> None:
+        """The last stage's output stays in L1, in an area of `tail_bytes` shared with the tail."""
+        self.stage, self.limit, self.is_last = stage, limit, tail_bytes is not None
         self.start, self.last_step = 2 * index, 2 * index + 1
-        self.output = Buffer(output_bytes, self.start, self.last_step + 2)
+        self.output = Buffer(tail_bytes or stage.output.size, self.start, self.last_step + 2)
         self.ranked = cache(self._ranked)
 
     def _ranked(self, streams_input: bool, streams_output: bool) -> list[Tiling]:
@@ -105,7 +106,7 @@ class _StageSearch:
         streams_input = not earlier or earlier[-1].resident_output is None
         ends = [place(self.output, alive, self.limit, high=high) for high in (False, True)]
         outputs: list[Buffer | None] = [output for output in ends if output]
-        if not self.stage.is_head:
+        if not self.is_last:
             outputs.append(None)
         for output, high in product(outputs, (False, True)):
             attempts = (
@@ -147,9 +148,8 @@ class _StageSearch:
         return tuple(placed)
 
     def shortage(self) -> DeckpilotError:
-        is_head = self.stage.is_head
-        options = tilings(self.stage, streams_input=True, streams_output=not is_head)
-        needed = min(tiling.slot_bytes for tiling in options) + self.output.size * is_head
+        options = tilings(self.stage, streams_input=True, streams_output=not self.is_last)
+        needed = min(tiling.slot_bytes for tiling in options) + self.output.size * self.is_last
         remedy = "give it fewer channels, a smaller window or a narrower input"
         return DeckpilotError(
             f"layer {self.stage.name!r} does not fit L1: its smallest tiles take {needed:,} bytes "

@@ -84,6 +84,9 @@ def _single_layer(network: Network, index: int) -> Stage:
             kernel, window = ConvKernel(layer, source, output), layer.window
         case MaxPool():
             kernel, window = PoolKernel(layer, source, output), layer.window
+        case Head() if shape.height * shape.width > 1:
+            output = Layout.of_sums(shape)
+            kernel, window = ConvKernel(layer, source, output), layer.window
         case Head():
             kernel, window = HeadKernel(layer, source), Window((1, 1))
     return Stage(layer.name, index, layer_macs(layer, shape), kernel, window, output, index == 0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from deckpilot.codegen.layout import GROUP, WORD, round_up
+from deckpilot.codegen.layout import WORD, Layout
 from deckpilot.gap8.chip import CORES
 from deckpilot.graph import tail
 from deckpilot.graph.ir import Network
@@ -16,6 +16,11 @@ _EXPRESSIONS = {
     "Sigmoid": "1.0f / (1.0f + __builtin_expf(-{0}))",
     "Sin": "__builtin_sinf({0})",
     "Cos": "__builtin_cosf({0})",
+    "Atan": "arc_tangent({0})",
+    "Exp": "__builtin_expf({0})",
+    "Sqrt": "__builtin_sqrtf({0})",
+    "Abs": "__builtin_fabsf({0})",
+    "Sign": "(float)(({0} > 0.0f) - ({0} < 0.0f))",
     "Add": "{0} + {1}",
     "Sub": "{0} - {1}",
     "Mul": "{0} * {1}",
@@ -25,14 +30,13 @@ _EXPRESSIONS = {
 
 @dataclass
 class TailSource:
-    """In L1, the cores' partial sums come first, then the computed vectors."""
+    """In L1, the head's sums come first, then the computed vectors."""
 
     sums_bytes: int
     floats: int = 0
     constants: dict[str, list[str]] = field(default_factory=dict)
     declarations: list[str] = field(default_factory=list)
     rounds: list[list[str]] = field(default_factory=list)
-    uses_dense: bool = False
 
     @property
     def l1_bytes(self) -> int:
@@ -45,9 +49,10 @@ def write_tail(network: Network) -> TailSource:
 
 class _Writer:
     def __init__(self, network: Network) -> None:
-        sums = network.shapes[-1].channels
-        self.sizes = network.tail.sizes(sums, len(network.signature.states))
-        self.source = TailSource(sums_bytes=round_up(sums, GROUP) * CORES * WORD)
+        head = Layout.of_sums(network.shapes[-1])
+        pixels = head.shape.height * head.shape.width
+        self.sizes = network.tail.sizes(head.shape.channels * pixels, len(network.signature.states))
+        self.source = TailSource(sums_bytes=head.size * (CORES if pixels == 1 else 1))
         self.places = {tail.STATES: ("states", 0)}  # each value's C array, and its start there
         self.ready = {tail.STATES: 0}  # the first round that may read each value
         self.dealt: dict[int, int] = {}  # elements given to the cores so far, by round
@@ -58,7 +63,8 @@ class _Writer:
             if value in needed:
                 needed.update(tail.operands(steps[value]))
         if tail.SUMS in needed:
-            self.compute(tail.SUMS, 0, "(float)head_sum(sums, i)")
+            sliding = f"sums[i % {pixels} * {head.pixel_bytes // WORD} + i / {pixels}]"
+            self.compute(tail.SUMS, 0, f"(float){'head_sum(sums, i)' if pixels == 1 else sliding}")
         for value in sorted(needed & steps.keys()):
             self.step(value, steps[value])
         result = network.tail.result
@@ -80,10 +86,13 @@ class _Writer:
                 (array, start), size = self.places[step.source], self.sizes[step.source]
                 row = f"&{weights}[i * {size}], &{array}[{start}], {size}"
                 self.compute(value, when, f"dense({bias}[i], {row})")
-                self.source.uses_dense = True
             case tail.Unary() | tail.Binary():
                 elements = map(self.element, operands)
                 self.compute(value, when, _EXPRESSIONS[step.operator].format(*elements))
+            case tail.Reduce():
+                (array, start), size = self.places[step.source], self.sizes[step.source]
+                function = "total" if step.operator == "ReduceSum" else "largest"
+                self.compute(value, when, f"{function}(&{array}[{start}], {size})")
             case tail.Concat():
                 name, start = self.allocate(value, when), 0
                 for part in operands:

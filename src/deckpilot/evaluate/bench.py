@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deckpilot.codegen.layout import GROUP, WORD, Layout, round_up
+from deckpilot.codegen.layout import GROUP, Layout
 from deckpilot.codegen.manifest import BENCH_FILE, MODEL_FILE, Manifest
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8 import chip
@@ -84,12 +84,13 @@ class Bench:
             address, shape = base + stage.output_offset, shapes[stage.last_layer]
             values: NDArray[Any]
             if stage is self.manifest.stages[-1]:
-                data = simulator.read(address, round_up(shape.channels, GROUP) * chip.CORES * WORD)
-                by_core = np.frombuffer(data, "<i4").reshape(-1, chip.CORES, GROUP)
-                values = by_core.sum(axis=1).reshape(-1, 1, 1)
+                cores = chip.CORES if shape[1:] == (1, 1) else 1  # each has a part of the sums
+                data = simulator.read(address, Layout.of_sums(shape).size * cores)
+                values = np.frombuffer(data, "<i4").reshape(-1, cores, GROUP).sum(axis=1)
             else:
                 data = simulator.read(address, Layout.of_activations(shape).size)
-                values = np.frombuffer(data, np.uint8).reshape(*shape[1:], -1).transpose(2, 0, 1)
+                values = np.frombuffer(data, np.uint8)
+            values = values.reshape(*shape[1:], -1).transpose(2, 0, 1)
             outputs[stage.last_layer] = values[: shape.channels]
         return outputs
 

@@ -9,10 +9,12 @@ from deckpilot.errors import DeckpilotError, naming
 from deckpilot.graph.ir import Network
 from deckpilot.graph.onnx_file import is_integer_model, load_onnx, save_onnx
 from deckpilot.graph.onnx_read import network_from_onnx
+from deckpilot.shipped import model_path
 
 
 def load_model(path: Path) -> ModelProto:
-    """A checkpoint, an ONNX file or a build folder's model, as an ONNX graph."""
+    """A checkpoint, an ONNX file, a build folder's model or `default`, as an ONNX graph."""
+    path = model_path(path)
     if not path.exists():
         raise DeckpilotError(
             f"{path}: there is no such file; give a checkpoint, an ONNX file or a build folder"

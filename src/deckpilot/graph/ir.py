@@ -3,6 +3,7 @@
 Constructing a value checks it, so every `Network` in the program is a legal one.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -78,10 +79,17 @@ class MaxPool:
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """The last fully connected layer. The tail receives its 32-bit sums as floats."""
+    """The last layer. The tail receives its 32-bit sums as floats, channel by channel.
+
+    It slides over its input without padding; with weights as large as that, it is fully connected.
+    """
 
     name: str
     weights: NDArray[np.int8]  # output, then the input's channel, row, column
+
+    @property
+    def window(self) -> Window:
+        return Window((self.weights.shape[2], self.weights.shape[3]))
 
 
 Layer = Conv | MaxPool | Head
@@ -96,8 +104,8 @@ class Network:
     def __post_init__(self) -> None:
         heads = [layer for layer in self.layers if isinstance(layer, Head)]
         if heads != list(self.layers[-1:]) or not heads:
-            raise DeckpilotError("the integer layers must end in one fully connected layer")
-        produced = self.tail.sizes(self.shapes[-1].channels, len(self.signature.states))
+            raise DeckpilotError("the integer layers must end in one layer without a ReLU")
+        produced = self.tail.sizes(math.prod(self.shapes[-1]), len(self.signature.states))
         if produced[self.tail.result] != len(self.signature.outputs):
             raise DeckpilotError(
                 f"the model computes {produced[self.tail.result]} outputs "
@@ -131,15 +139,12 @@ def output_shape(layer: Layer, shape: Shape) -> Shape:
 
     channels = shape.channels
     if not isinstance(layer, MaxPool):
-        size = layer.window.size if isinstance(layer, Conv) else (shape.height, shape.width)
         require(layer.weights.dtype == np.int8 and layer.weights.size, "it needs int8 weights")
         require(
-            layer.weights.shape[1:] == (shape.channels, *size),
+            layer.weights.ndim == 4 and layer.weights.shape[1:] == (channels, *layer.window.size),
             f"weights of shape {layer.weights.shape} do not suit an input of {tuple(shape)}",
         )
         channels = len(layer.weights)
-    if isinstance(layer, Head):
-        return Shape(channels, 1, 1)
 
     window = layer.window
     require(min(*window.size, *window.stride) > 0, "window and stride must be positive")

@@ -69,16 +69,19 @@ class _Reader:
             values[name] = len(values)
 
     def _step(self, node: NodeProto, sources: list[int]) -> tail.Step:
+        operator: Any = node.op_type
         match node.op_type:
             case "Expand":
                 return tail.Constant(self._array(node.input[0], np.float32))
             case "Gemm":
                 weights, bias = (self._array(name, np.float32) for name in node.input[1:])
                 return tail.Dense(sources[0], weights, bias)
-            case "Relu" | "Neg" | "Sigmoid" | "Sin" | "Cos" as unary:
-                return tail.Unary(unary, *sources)
-            case "Add" | "Sub" | "Mul" | "Div" as binary:
-                return tail.Binary(binary, *sources)
+            case _ if operator in tail.UNARY_OPERATORS:
+                return tail.Unary(operator, *sources)
+            case _ if operator in tail.BINARY_OPERATORS:
+                return tail.Binary(operator, *sources)
+            case "ReduceSum" | "ReduceMax" as reduction:
+                return tail.Reduce(reduction, *sources)
             case "Slice":
                 start, stop = (self._array(name, np.int64).item() for name in node.input[1:3])
                 return tail.Slice(sources[0], start, stop)

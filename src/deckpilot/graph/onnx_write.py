@@ -121,6 +121,10 @@ def _write_tail(graph: _Graph, program: tail.Tail) -> None:
                 graph.node("Gemm", [*inputs, weights, bias], name, transB=1)
             case tail.Unary() | tail.Binary():
                 graph.node(step.operator, inputs, name)
+            case tail.Reduce("ReduceSum"):
+                graph.node(step.operator, [*inputs, graph.constant(f"{name}/axes", [1])], name)
+            case tail.Reduce():
+                graph.node(step.operator, inputs, name, axes=[1])
             case tail.Slice():
                 bounds = {"start": step.start, "stop": step.stop, "axis": 1}
                 inputs += [graph.constant(f"{name}/{key}", [at]) for key, at in bounds.items()]

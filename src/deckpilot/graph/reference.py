@@ -18,6 +18,13 @@ FLOAT_OPERATORS: dict[str, Callable[..., Floats]] = {
     "Sigmoid": lambda x: np.exp(-np.logaddexp(0, -x)),
     "Sin": np.sin,
     "Cos": np.cos,
+    "Atan": np.arctan,
+    "Exp": np.exp,
+    "Sqrt": np.sqrt,
+    "Abs": np.abs,
+    "Sign": np.sign,
+    "ReduceSum": lambda x: x.sum(axis=1, keepdims=True),
+    "ReduceMax": lambda x: x.max(axis=1, keepdims=True),
     "Add": np.add,
     "Sub": np.subtract,
     "Mul": np.multiply,
@@ -46,7 +53,7 @@ def run_layer(layer: Layer, x: NDArray[np.uint8]) -> NDArray[Any]:
         case MaxPool():
             return np.asarray(_windows(x, layer.window).max(axis=(4, 5)))
         case Head():
-            return _accumulate(x, layer.weights, Window((x.shape[2], x.shape[3])))
+            return _accumulate(x, layer.weights, layer.window)
 
 
 def requantise(accumulators: NDArray[np.int64], requant: Requant) -> NDArray[np.uint8]:
@@ -63,7 +70,7 @@ def run_tail(program: tail.Tail, sums: Floats, states: Floats) -> Floats:
                 values.append(np.tile(step.values, (len(sums), 1)))
             case tail.Dense():
                 values.append(given[0] @ step.weights.T + step.bias)
-            case tail.Unary() | tail.Binary():
+            case tail.Unary() | tail.Binary() | tail.Reduce():
                 values.append(FLOAT_OPERATORS[step.operator](*given))
             case tail.Slice():
                 values.append(given[0][:, step.start : step.stop])

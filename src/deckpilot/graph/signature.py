@@ -11,7 +11,13 @@ class Quantity:
     unit: str = ""
 
 
-PITCH = Quantity("pitch", "rad")
+PITCH, ROLL, CROP_ROW = (
+    Quantity("pitch", "rad"),
+    Quantity("roll", "rad"),
+    Quantity("crop_row", "px"),
+)
+ATTITUDE = (PITCH, ROLL, CROP_ROW)
+PRESENCE = Quantity("presence")
 POSE = (Quantity("x", "m"), Quantity("y", "m"), Quantity("z", "m"), Quantity("phi", "rad"))
 
 

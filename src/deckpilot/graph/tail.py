@@ -15,7 +15,9 @@ from deckpilot.errors import DeckpilotError
 SUMS, STATES, FIRST_STEP = 0, 1, 2
 
 # By ONNX's names.
-UnaryOperator = Literal["Relu", "Neg", "Sigmoid", "Sin", "Cos"]
+UnaryOperator = Literal[
+    "Relu", "Neg", "Sigmoid", "Sin", "Cos", "Atan", "Exp", "Sqrt", "Abs", "Sign"
+]
 BinaryOperator = Literal["Add", "Sub", "Mul", "Div"]
 UNARY_OPERATORS: tuple[str, ...] = get_args(UnaryOperator)
 BINARY_OPERATORS: tuple[str, ...] = get_args(BinaryOperator)
@@ -49,6 +51,12 @@ class Binary:
 
 
 @dataclass(frozen=True)
+class Reduce:
+    operator: Literal["ReduceSum", "ReduceMax"]
+    source: int
+
+
+@dataclass(frozen=True)
 class Slice:
     source: int
     start: int
@@ -60,7 +68,7 @@ class Concat:
     sources: tuple[int, ...]
 
 
-Step = Constant | Dense | Unary | Binary | Slice | Concat
+Step = Constant | Dense | Unary | Binary | Reduce | Slice | Concat
 
 
 def operands(step: Step) -> tuple[int, ...]:
@@ -108,6 +116,8 @@ def _size(step: Step, given: list[int]) -> int:
             return bias.size if finite and weights.shape == (*bias.shape, given[0]) else 0
         case Binary():
             return max(given) if min(given) in (1, max(given)) else 0
+        case Reduce():
+            return 1
         case Slice(_, start, stop):
             return stop - start if start >= 0 and stop <= given[0] else 0
         case Unary() | Concat():

@@ -90,13 +90,13 @@ def _batches(images: NDArray[np.uint8]) -> Iterator[Floats]:
     total, size = max(len(images), MIN_IMAGES), max(_BATCH_PIXELS // images[0].size, 1)
     for start in range(0, total, size):
         batch = [
-            images[index] if index < len(images) else _vary(images[index % len(images)], random)
+            images[index] if index < len(images) else vary(images[index % len(images)], random)
             for index in range(start, min(start + size, total))
         ]
         yield np.array(batch, np.float32)
 
 
-def _vary(image: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.uint8]:
+def vary(image: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.uint8]:
     """The image as the camera might have seen it: moved, mirrored and exposed differently."""
     moved = image[:, :, :: random.choice((1, -1))]
     for axis in (1, 2):

@@ -18,6 +18,7 @@ class Chain:
     def __init__(self, image_shape: ir.Shape) -> None:
         self.hidden: list[FloatConv | ir.MaxPool] = []
         self.head: FloatConv | None = None
+        self.head_positions = 1
         self.shape = image_shape
         self.source = -1
         self._awaiting_relu: str | None = None
@@ -84,6 +85,8 @@ class Chain:
     def add_to_head(self, layer: FloatConv) -> Traced:
         """Several last layers on the same features become the rows of one head."""
         self._require_relu()
+        if self.head is not None and self.head.window != layer.window:
+            raise _branch_error()
         start = 0 if self.head is None else len(self.head.bias)
         if self.head is None:
             self.head = layer
@@ -94,6 +97,15 @@ class Chain:
                 bias=np.concatenate([self.head.bias, layer.bias]),
             )
         return Traced.of(HEAD_OUTPUT, (1, len(layer.bias)), start)
+
+    def add_sliding_head(self, layer: FloatConv) -> Traced:
+        self._require_relu()
+        head = ir.Head(layer.name, np.zeros(layer.weights.shape, np.int8))
+        if layer.window != head.window:
+            raise DeckpilotError("a last convolution must have stride 1 and no padding, or a ReLU")
+        shape = ir.output_shape(head, self.shape)
+        self.head, self.head_positions = layer, shape.height * shape.width
+        return Traced.of(HEAD_OUTPUT, (1, *shape))
 
     def _append(self, layer: FloatConv | ir.MaxPool, shape: ir.Shape) -> None:
         check_size(math.prod(shape))

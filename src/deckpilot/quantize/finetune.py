@@ -13,7 +13,7 @@ from onnx import ModelProto
 from deckpilot.errors import DeckpilotError
 from deckpilot.graph.ir import Network
 from deckpilot.graph.ranges import prove_no_overflow
-from deckpilot.quantize.calibration import _vary
+from deckpilot.quantize.calibration import vary
 from deckpilot.quantize.finetune_model import Distillation
 from deckpilot.quantize.finetune_result import Comparison
 from deckpilot.quantize.float_graph import read_float_graph
@@ -67,13 +67,13 @@ class _Task:
         # The last ones, since an image of a recording is nearly a copy of its neighbours.
         self.training, held = np.split(images, [-math.ceil(_HELD_BACK_SHARE * len(images))])
         random = np.random.default_rng(0)
-        extra = [_vary(held[n % len(held)], random) for n in range(len(held), _MIN_HELD_BACK)]
+        extra = [vary(held[n % len(held)], random) for n in range(len(held), _MIN_HELD_BACK)]
         self.held_back = np.stack([*held, *extra])
 
     def batch(self, epoch: int, samples: range) -> Batch:
         random = np.random.default_rng([self.schedule.seed, epoch, samples.start])
         chosen = self.training[random.integers(len(self.training), size=len(samples))]
-        return [torch.from_numpy(np.stack([_vary(image, random) for image in chosen])).float()]
+        return [torch.from_numpy(np.stack([vary(image, random) for image in chosen])).float()]
 
     def validate(self, device: torch.device) -> Metrics:
         parts = torch.split(torch.from_numpy(self.held_back), self.schedule.batch_size)

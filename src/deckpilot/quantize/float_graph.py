@@ -21,10 +21,10 @@ from deckpilot.quantize.tracing import TailBuilder, Traced, Value
 
 _UNARY, _BINARY = tail.UNARY_OPERATORS, tail.BINARY_OPERATORS
 _MOVING = (*nodes.RESHAPING, "Transpose", "Slice", "Split", "Gather", "Concat")
-_FOLDABLE = (*_MOVING, *_UNARY, *_BINARY, "Constant", "Cast", "Sqrt")
+_FOLDABLE = (*_MOVING, *_UNARY, *_BINARY, "Constant", "Cast")
 _UNSUPPORTED = (
     "this operator is not supported; use a chain of Conv, BatchNorm, Relu, MaxPool and linear "
-    f"layers, and after the last of those {', '.join(_UNARY + _BINARY)}, slices and Concat"
+    f"layers, and after the last of those {', '.join(_UNARY + _BINARY)}, Softmax, sums and slices"
 )
 
 
@@ -73,9 +73,10 @@ class _Reader:
             raise DeckpilotError(
                 "an output does not come from a linear layer; end the network with one"
             )
-        self.tail.close_head(len(self.chain.head.bias))
+        head, positions = self.chain.head, self.chain.head_positions
+        self.tail.close_head(len(head.bias) * positions)
         steps = self.tail.finish(result)
-        return FloatNetwork(self.signature, tuple(self.chain.hidden), self.chain.head, steps)
+        return FloatNetwork(self.signature, tuple(self.chain.hidden), head, positions, steps)
 
     def _value(self, name: str) -> Value:
         if name not in self.values:
@@ -120,6 +121,8 @@ class _Reader:
             return [Traced.of(self.chain.source, inputs[0].shape)]
         if operator in _UNARY + _BINARY:
             return [self._elementwise(operator, *inputs)]
+        if operator in ("ReduceSum", "ReduceMax", "Softmax"):
+            return [self._reduce(operator, node, inputs)]
         raise DeckpilotError(_UNSUPPORTED)
 
     def _move(self, node: NodeProto, inputs: list[Value]) -> list[Value]:
@@ -142,7 +145,10 @@ class _Reader:
         else:
             weights = parameters[0]
             window = nodes.window_of(node, weights.shape[2:], chain.shape)
-            chain.add_conv(FloatConv(name, weights, _bias(parameters[1:], len(weights)), window))
+            layer = FloatConv(name, weights, _bias(parameters[1:], len(weights)), window)
+            if nodes.is_last_conv(node, self.nodes):
+                return chain.add_sliding_head(layer)
+            chain.add_conv(layer)
         return chain.features
 
     def _fully_connected(self, node: NodeProto, x: Traced, parameters: list[Value]) -> Traced:
@@ -185,6 +191,20 @@ class _Reader:
             raise DeckpilotError("its input is reshaped; reshape only before a linear layer")
         self.chain.fold(gain, shift - gain * mean)
         return Traced.of(self.chain.source, x.shape)
+
+    def _reduce(self, operator: Any, node: NodeProto, inputs: list[Value]) -> Traced:
+        x = self.tail.traced(inputs[0])
+        source = self.tail.vector(x)
+        # Run on ones, the operator shows its result's shape, and whether it spans all of x.
+        [probe] = nodes.evaluate(node, self.opset, [np.ones(x.shape, np.float32), *inputs[1:]])
+        if not (np.isclose(probe.sum(), 1) if operator == "Softmax" else probe.size == 1):
+            raise DeckpilotError("it works on several rows at once; apply it to one vector")
+        if operator != "Softmax":
+            return self.tail.add(tail.Reduce(operator, source), probe.shape)
+        largest = self.tail.add(tail.Reduce("ReduceMax", source), (1,))
+        powers = self._elementwise("Exp", self._elementwise("Sub", x, largest))
+        total = self.tail.add(tail.Reduce("ReduceSum", self.tail.vector(powers)), (1,))
+        return self._elementwise("Div", powers, total)
 
     def _elementwise(self, operator: Any, *inputs: Value) -> Traced:
         operands = [self.tail.vector(value) for value in inputs]

@@ -31,14 +31,15 @@ class FloatNetwork:
     signature: Signature
     hidden: tuple[FloatConv | MaxPool, ...]  # a ReLU follows each convolution
     head: FloatConv
+    head_positions: int  # 1 for a fully connected head
     steps: tuple[tail.Step, ...]  # the tail's steps after `HEAD_OUTPUT`
 
     def whole_tail(self, scale: Floats, bias: Floats) -> tail.Tail:
         """The whole tail, for a head whose real outputs are `scale * sums + bias`."""
         dequantise = (
-            tail.Constant(scale),
+            tail.Constant(scale.repeat(self.head_positions)),
             tail.Binary("Mul", tail.SUMS, tail.FIRST_STEP),
-            tail.Constant(bias),
+            tail.Constant(bias.repeat(self.head_positions)),
             tail.Binary("Add", tail.FIRST_STEP + 1, tail.FIRST_STEP + 2),
         )
         return tail.Tail((*dequantise, *self.steps))

@@ -31,22 +31,34 @@ def needed_nodes(graph: GraphProto) -> list[NodeProto]:
 
 def is_hidden_layer(node: NodeProto, nodes: Sequence[NodeProto]) -> bool:
     """Whether a fully connected layer feeds a ReLU, and that only further such layers."""
-
-    def readers(writer: NodeProto, through: tuple[str, ...]) -> list[NodeProto]:
-        names, found = {writer.output[0]}, []
-        for reader in nodes:
-            if reader.op_type != "Shape" and names.intersection(reader.input):
-                if reader.op_type in through:
-                    names.add(reader.output[0])
-                else:
-                    found.append(reader)
-        return found
-
-    first = readers(node, (*PASS_THROUGH, "BatchNormalization"))
+    first = _readers(node, nodes, (*PASS_THROUGH, "BatchNormalization"))
     if [reader.op_type for reader in first] != ["Relu"]:
         return False
-    second = readers(first[0], (*PASS_THROUGH, *RESHAPING, "Concat"))
+    second = _readers(first[0], nodes, (*PASS_THROUGH, *RESHAPING, "Concat"))
     return bool(second) and all(reader.op_type in FULLY_CONNECTED for reader in second)
+
+
+def is_last_conv(node: NodeProto, nodes: Sequence[NodeProto]) -> bool:
+    """Whether no integer layer follows a convolution, so that its raw sums go to the tail."""
+    later = [other.op_type for other in nodes[nodes.index(node) + 1 :]]
+    readers = _readers(node, nodes, (*PASS_THROUGH, *RESHAPING))
+    integer = ("Relu", "BatchNormalization", *FULLY_CONNECTED)
+    return not {"Conv", "MaxPool", *FULLY_CONNECTED} & set(later) and not any(
+        reader.op_type in integer for reader in readers
+    )
+
+
+def _readers(
+    writer: NodeProto, nodes: Sequence[NodeProto], through: tuple[str, ...]
+) -> list[NodeProto]:
+    names, found = {writer.output[0]}, []
+    for reader in nodes:
+        if reader.op_type != "Shape" and names.intersection(reader.input):
+            if reader.op_type in through:
+                names.add(reader.output[0])
+            else:
+                found.append(reader)
+    return found
 
 
 def attributes(node: NodeProto) -> dict[str, Any]:

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 from onnx import ModelProto
 
 from deckpilot.errors import DeckpilotError
+from deckpilot.geometry import CENTRE_CROP_ROW
 from deckpilot.graph import reference
 from deckpilot.graph.ir import Network
 from deckpilot.graph.session import Session
-from deckpilot.graph.signature import Quantity, Signature
+from deckpilot.graph.signature import CROP_ROW, Quantity, Signature
 from deckpilot.quantize.calibration import calibrate
 from deckpilot.quantize.float_graph import read_float_graph
 from deckpilot.quantize.rounding import round_network
@@ -42,6 +43,7 @@ def measure_error(
     _check_images(images, signature)
     sweep = np.linspace(-STATE_RANGE, STATE_RANGE, len(images), dtype=np.float32)
     states = np.repeat(sweep[:, None], len(signature.states), axis=1)
+    states[:, [state == CROP_ROW for state in signature.states]] = CENTRE_CROP_ROW
     errors = Session(model).run(images, states)
     for index in range(len(images)):
         one = slice(index, index + 1)

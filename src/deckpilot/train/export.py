@@ -32,5 +32,7 @@ def to_onnx(model: Frontnet) -> onnx.ModelProto:
             dynamo=False,
         )
     exported = onnx.load_from_string(buffer.getvalue())
+    # Shape inference loses track of the output's length in the geometric head.
+    exported.graph.output[0].type.tensor_type.shape.dim[1].dim_value = len(signature.outputs)
     describe(exported, signature)
     return exported

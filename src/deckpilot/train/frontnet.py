@@ -4,6 +4,7 @@ Attribute names are those of the published checkpoints, which therefore load as 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -12,7 +13,8 @@ from torch.nn import functional
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.geometry import INPUT_SIZE
-from deckpilot.graph.signature import PITCH, POSE, Signature
+from deckpilot.graph.signature import CROP_ROW, PITCH, POSE, PRESENCE, ROLL, Signature
+from deckpilot.train import heads
 
 # A variant is named for its input's width and its first layer's channels.
 VARIANTS = {
@@ -26,21 +28,29 @@ _TOTAL_STRIDE = 32
 
 @dataclass(frozen=True)
 class Architecture:
-    """Which Frontnet: one of `VARIANTS`, and whether it also takes the pitch."""
+    """Which Frontnet. The defaults are the published one."""
 
     variant: str = "160x32"
-    stateful: bool = False
+    stateful: bool = False  # the paper's pitch branch
+    geometric: bool = False  # sees in the camera's frame; the attitude and crop row do the rest
+    cells: bool = False  # for a geometric model: the last layer is `heads.Cells`, not a linear one
+    presence: bool = False
 
     def __post_init__(self) -> None:
         if self.variant not in VARIANTS:
             raise DeckpilotError(
                 f"there is no Frontnet {self.variant!r}; choose from {', '.join(VARIANTS)}"
             )
+        if (self.stateful and self.geometric) or (self.cells and not self.geometric):
+            raise DeckpilotError(
+                "a geometric model has no pitch branch, and only it can have cells"
+            )
 
     @property
     def signature(self) -> Signature:
         size, _ = VARIANTS[self.variant]
-        return Signature((1, *size), (PITCH,) if self.stateful else (), POSE)
+        states = (PITCH, ROLL, CROP_ROW) if self.geometric else (PITCH,) * self.stateful
+        return Signature((1, *size), states, POSE + (PRESENCE,) * self.presence)
 
 
 class _Block(nn.Module):
@@ -69,7 +79,8 @@ class Frontnet(nn.Module):
         self.layer2 = _Block(channels, 2 * channels)
         self.layer3 = _Block(2 * channels, 4 * channels)
         self.dropout = nn.Dropout(0.5)
-        features = 4 * channels * math.prod(math.ceil(side / _TOTAL_STRIDE) for side in size)
+        grid = math.ceil(size[0] / _TOTAL_STRIDE), math.ceil(size[1] / _TOTAL_STRIDE)
+        features = 4 * channels * math.prod(grid)
         if architecture.stateful:
             self.pitch_branch = nn.Sequential(
                 nn.Linear(1, PITCH_FEATURES),
@@ -78,25 +89,46 @@ class Frontnet(nn.Module):
                 nn.ReLU(),
             )
             features += PITCH_FEATURES
-        self.fc = nn.Linear(features, len(POSE))
+        if architecture.cells:
+            self.cells = heads.Cells(4 * channels, grid, _TOTAL_STRIDE * INPUT_SIZE[1] / size[1])
+        else:
+            outputs = heads.SIGHTING if architecture.geometric else len(POSE)
+            self.fc = nn.Linear(features, outputs + architecture.presence)
 
     @property
     def signature(self) -> Signature:
         return self.architecture.signature
 
-    def forward(self, image: Tensor, pitch: Tensor | None = None) -> Tensor:
-        """Poses (N, 4) from raw 0-255 float pixels (N, 1, H, W) and radians, (N, 1) or (N,).
+    def forward(self, image: Tensor, *states: Tensor) -> Tensor:
+        """The signature's outputs, from raw 0-255 float pixels (N, 1, H, W) and its states.
 
-        A stateless model ignores the pitch.
+        Each state is (N, 1) or (N,). A stateless model ignores any that it is given.
         """
-        x = functional.max_pool2d(torch.relu(self.bn(self.conv(image))), 2)
-        x = self.dropout(self.layer3(self.layer2(self.layer1(x))).flatten(1))
+        if len(states) < len(self.signature.states):
+            names = ", ".join(f"{state.name} ({state.unit})" for state in self.signature.states)
+            raise DeckpilotError(f"this model also takes: {names}")
+        columns = [state.reshape(-1, 1) for state in states]
+        features = self.layer3(self.layer2(self.layer1(self.stem(image))))
+        if self.architecture.cells:
+            raw, presence = self.cells.merge(self.cells(features))
+        else:
+            raw = self.last_layer(features, columns)
+            presence = raw[:, -1:].sigmoid()
+        pose = (
+            heads.level_pose(raw, *columns) if self.architecture.geometric else raw[:, : len(POSE)]
+        )
+        return torch.cat([pose, presence], dim=1) if self.architecture.presence else pose
+
+    def stem(self, image: Tensor) -> Tensor:
+        return functional.max_pool2d(torch.relu(self.bn(self.conv(image))), 2)
+
+    def last_layer(self, features: Tensor, states: Sequence[Tensor]) -> Tensor:
+        """A pose or, if geometric, a sighting; then presence as a logit."""
+        x = self.dropout(features.flatten(1))
         if self.architecture.stateful:
-            if pitch is None:
-                raise DeckpilotError("this model is stateful; give it the pitch, in radians")
-            x = torch.cat([x, self.pitch_branch(pitch.reshape(-1, 1))], dim=1)
-        pose: Tensor = self.fc(x)
-        return pose
+            x = torch.cat([x, self.pitch_branch(states[0])], dim=1)
+        raw: Tensor = self.fc(x)
+        return raw
 
 
 def untrained(architecture: Architecture, seed: int) -> Frontnet:
@@ -113,7 +145,7 @@ def untrained(architecture: Architecture, seed: int) -> Frontnet:
         for norm in norms:
             norm.momentum = 1.0
         scenes = _random_scenes(16, architecture.signature.image_shape[1:])
-        model(scenes, torch.zeros(len(scenes)))
+        model(scenes, *torch.zeros(len(architecture.signature.states), len(scenes)))
         for norm in norms:
             norm.momentum = usual_momentum
     return model.eval()

@@ -31,7 +31,8 @@ INLINE void conv_item(conv_fn *kernel, const stage_t *stage, const step_t *step,
     const uint8_t *weights = step->weights + group * group_bytes;
     kernel(input_row(stage, step, taps.first),
            weights + REQUANTISATION_BYTES + (taps.first - window.first) * tap_row_bytes,
-           step->output + row * stage->output.row_bytes + (step->groups.first + group) * GROUP,
+           step->output + row * stage->output.row_bytes +
+               (step->groups.first + group) * (stage->output.pixel_bytes / stage->weights.groups),
            taps.count, weights);
 }
 

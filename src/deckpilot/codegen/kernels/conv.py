@@ -14,10 +14,9 @@ import numpy as np
 
 from deckpilot.codegen.kernels.assembler import IMMEDIATE_MAX, Function
 from deckpilot.codegen.layout import GROUP, WORD, Layout, ceil_div, pad_axis, round_up
-from deckpilot.graph.ir import Conv
+from deckpilot.graph.ir import Conv, Head
 
 BLOCK_PIXELS = 5
-REQUANT_BYTES = GROUP * 2 * WORD
 _SLOTS = ("BLOCK_INPUT", "TAPS", "BLOCK_OUTPUT", "TAP_ROWS", "REQUANT", "BLOCKS_LEFT")
 
 
@@ -36,13 +35,13 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class ConvKernel:
-    layer: Conv
+    layer: Conv | Head  # a head's sums are stored whole
     input: Layout
     output: Layout
 
     @property
     def groups(self) -> int:
-        return self.output.pixel_bytes // GROUP
+        return ceil_div(self.output.shape.channels, GROUP)
 
     @property
     def tap_row_bytes(self) -> int:
@@ -55,9 +54,11 @@ class ConvKernel:
         taps = pad_axis(self.layer.weights.transpose(0, 2, 3, 1), 3, self.input.pixel_bytes)
         taps = pad_axis(taps.reshape(len(taps), rows, -1), 2, self.tap_row_bytes // GROUP)
         taps = pad_axis(taps, 0, channels).reshape(self.groups, GROUP, -1, WORD).swapaxes(1, 2)
-        requant = np.stack([self.layer.requant.k, self.layer.requant.b], axis=1).astype("<i4")
-        requant = pad_axis(requant, 0, channels).view(np.int8)
-        return np.hstack([part.reshape(self.groups, -1) for part in (requant, taps)]).tobytes()
+        requant = np.zeros((channels, 2), "<i4")
+        if isinstance(self.layer, Conv):
+            requant[: len(self.layer.weights)].T[:] = self.layer.requant.k, self.layer.requant.b
+        parts = requant.view(np.int8), taps
+        return np.hstack([part.reshape(self.groups, -1) for part in parts]).tobytes()
 
     def cycles(self, tap_rows: int) -> int:
         """An estimate for one call."""
@@ -81,7 +82,7 @@ class ConvKernel:
 
     @cached_property
     def blocks(self) -> list[Block]:
-        reach = IMMEDIATE_MAX - GROUP  # a block's pixels are addressed from one pointer
+        reach = IMMEDIATE_MAX - GROUP * WORD  # a block's pixels are addressed from one pointer
         most = min(BLOCK_PIXELS, 1 + reach // max(self.pixel_step, self.output.pixel_bytes))
         columns = np.arange(self.output.shape.width)
         return [
@@ -201,6 +202,11 @@ class _Writer:
         code.emit("lw", output, code.slot("BLOCK_OUTPUT"))
         code.emit("lw", self.input, code.slot("BLOCK_INPUT"))
         for channel, totals in enumerate(zip(*sums, strict=True)):
+            if isinstance(kernel.layer, Head):
+                for pixel, total in enumerate(totals):
+                    offset = pixel * kernel.output.pixel_bytes + channel * WORD
+                    code.emit("sw", total, f"{offset}({output})")
+                continue
             code.emit("p_lw_next", k, requant)
             code.emit("p_lw_next", b, requant)
             for total in totals:

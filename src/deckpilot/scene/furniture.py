@@ -1,0 +1,167 @@
+"""Things that stand on floors and hang on walls, each built at the current spot, facing along x.
+
+Several are about as tall and narrow as a person, so that a model learns the difference.
+"""
+
+import math
+from random import Random
+
+from deckpilot.scene import textures as tex
+from deckpilot.scene.solids import BOX, CYLINDER, ELLIPSOID, Material, Solids, shade, textured
+
+REACH = 0.8  # metres from its spot within which any piece of furniture stays
+
+
+def anything(random: Random) -> Material:
+    if random.random() < 0.55:
+        return textured(random, tex.CLOUDS, shade(random), 0.3, 1.5)
+    return textured(random, tuple(range(len(tex.KINDS))), shade(random), 0.9, 1.0)
+
+
+def oddments(out: Solids, random: Random, height: float, width: float) -> None:
+    for _ in range(random.randint(0, 4)):
+        size = random.uniform(0.04, 0.3), random.uniform(0.08, 0.5), random.uniform(0.08, 0.45)
+        base = random.uniform(-0.1, 0.1), random.uniform(-0.4, 0.4) * width, height
+        out.stand(random.choice((BOX, BOX, CYLINDER, ELLIPSOID)), base, size, anything(random))
+
+
+def table(out: Solids, random: Random) -> None:
+    width, height, legs = random.uniform(0.6, 1.4), random.uniform(0.45, 0.9), anything(random)
+    out.stand(BOX, (0, 0, height), (0.7, width, 0.04), anything(random))
+    for x, y in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
+        out.stand(BOX, (0.3 * x, 0.45 * width * y, 0), (0.05, 0.05, height), legs)
+    oddments(out, random, height, width)
+    if random.random() < 0.5:
+        screen = Material(0.04, tex.PATCHES[0], 0.8, glow=random.choice((0, 0, 1.2)))
+        out.stand(BOX, (-0.1, 0, height + 0.15), (0.04, 0.55, 0.34), screen)
+        out.stand(BOX, (-0.12, 0, height), (0.05, 0.07, 0.2), legs)
+
+
+def chair(out: Solids, random: Random) -> None:
+    cover, back = Material(shade(random)), random.uniform(0.25, 0.65)
+    out.stand(CYLINDER, (0, 0, 0), (0.06, 0.06, 0.45), cover)
+    out.stand(CYLINDER, (0, 0, 0.03), (0.55, 0.55, 0.04), cover)
+    out.stand(BOX, (0, 0, 0.44), (0.46, 0.48, 0.08), cover)
+    out.stand(random.choice((BOX, ELLIPSOID)), (-0.22, 0, 0.55), (0.1, 0.46, back), cover)
+    if random.random() < 0.2:
+        out.stand(BOX, (-0.24, 0, 0.58 + back), (0.07, 0.28, 0.14), cover)
+
+
+def cabinet(out: Solids, random: Random) -> None:
+    size = random.uniform(0.3, 0.6), random.uniform(0.35, 1.4), random.uniform(0.5, 2.2)
+    full = textured(random, tex.SHELVES + tex.WINDOWS, shade(random), 1.0, 1.4)
+    out.stand(BOX, (0, 0, 0), size, random.choice((full, anything(random))))
+    oddments(out, random, size[2], size[1])
+
+
+def sofa(out: Solids, random: Random) -> None:
+    cover = anything(random)
+    out.stand(BOX, (0, 0, 0.05), (0.7, 1.4, 0.4), cover)
+    out.stand(BOX, (-0.25, 0, 0.4), (0.2, 1.4, 0.45), cover)
+    oddments(out, random, 0.45, 1.2)
+
+
+def pile(out: Solids, random: Random) -> None:
+    height = 0.0
+    for _ in range(random.randint(1, 4)):
+        size = random.uniform(0.2, 0.7), random.uniform(0.2, 0.7), random.uniform(0.2, 0.6)
+        kind = random.choice((BOX, BOX, CYLINDER, ELLIPSOID))
+        out.stand(kind, (0, random.uniform(-0.1, 0.1), height), size, anything(random))
+        height += size[2] * 0.95
+
+
+def stand(out: Solids, random: Random) -> None:
+    """A lamp, fan, sign or camera, on a pole or a tripod."""
+    height, metal = random.uniform(0.9, 2.0), Material(shade(random))
+    fork = height * random.choice((0.05, 0.4, 0.95))
+    out.rod((0, 0, fork), (0, 0, height), random.uniform(0.02, 0.08), metal)
+    for leg in range(3):
+        out.rod(
+            (0.35 * math.cos(leg * 2.1), 0.35 * math.sin(leg * 2.1), 0), (0, 0, fork), 0.03, metal
+        )
+    size = random.uniform(0.08, 0.4), random.uniform(0.12, 0.6), random.uniform(0.12, 0.6)
+    top = anything(random)._replace(glow=random.choice((0, 0, 0, 3)))
+    out.stand(random.choice((BOX, CYLINDER, ELLIPSOID)), (0, 0, height), size, top)
+
+
+def foliage(out: Solids, random: Random, height: float, radius: float, clumps: int) -> None:
+    green = textured(random, tex.LEAVES, random.uniform(0.06, 0.3), 1.0, 2 * radius)
+    for _ in range(clumps):
+        x, y, z = (random.gauss(0, 0.45 * radius) for _ in range(3))
+        wide, flat = radius * random.uniform(0.15, 0.8), radius * random.uniform(0.1, 0.5)
+        tilt = random.uniform(0, 6), random.uniform(-1, 1), 0
+        out.add(ELLIPSOID, (x, y, height + 1.3 * z), (wide, flat, flat), green, tilt)
+
+
+def plant(out: Solids, random: Random) -> None:
+    height = random.uniform(0.6, 1.6)
+    out.stand(CYLINDER, (0, 0, 0), (0.32, 0.32, 0.35), anything(random))
+    out.rod((0, 0, 0.3), (0, 0, height), 0.03, Material(0.1))
+    foliage(out, random, height, random.uniform(0.3, 0.5), 14)
+
+
+def frame(out: Solids, random: Random) -> None:
+    """A ladder, rack or railing."""
+    height, half, metal = random.uniform(0.8, 2.3), random.uniform(0.2, 0.6), anything(random)
+    lean, rungs = random.choice((0, 0.4)), random.randint(1, 5)
+    for y in (-half, half):
+        out.rod((lean, y, 0), (0, y, height), 0.04, metal)
+    for rung in range(1, rungs + 1):
+        x, z = lean * (1 - rung / rungs), height * rung / rungs
+        out.rod((x, -half, z), (x, half, z), 0.04, metal)
+    if random.random() < 0.4:  # something hung on it
+        out.stand(BOX, (0.05, 0, height * 0.4), (0.08, half * 1.6, height * 0.55), anything(random))
+
+
+FURNITURE = (table, table, chair, chair, cabinet, cabinet, sofa, pile, stand, plant, frame)
+
+
+def _panel(
+    out: Solids, random: Random, bottom: float, width: float, height: float, face: Material
+) -> None:
+    depth, border = random.uniform(0.03, 0.1), random.choice((0, 0.05, 0.12))
+    if border:
+        size = depth, width + 2 * border, height + 2 * border
+        out.stand(BOX, (0, 0, bottom - border), size, Material(shade(random)))
+    out.stand(BOX, (0.01, 0, bottom), (depth, width, height), face)
+
+
+def door(out: Solids, random: Random) -> None:
+    _panel(out, random, 0, random.uniform(0.7, 1.6), random.uniform(1.95, 2.2), anything(random))
+    if random.random() < 0.5:
+        size = 0.14, random.uniform(0.15, 0.5), random.uniform(0.15, 0.7)
+        out.stand(BOX, (0, 0, random.uniform(1, 1.4)), size, anything(random))
+
+
+def window(out: Solids, random: Random) -> None:
+    view = textured(random, tex.WINDOWS + tex.PATCHES + tex.STRIPES + tex.LEAVES, 0.03, 1.0, 2.5)
+    view = view._replace(glow=random.choice((0, 1, 2, 5)))
+    size = random.uniform(0.6, 2.8), random.uniform(0.8, 1.7)
+    _panel(out, random, random.uniform(0.3, 1.1), *size, view)
+
+
+def picture(out: Solids, random: Random) -> None:
+    face = textured(random, tex.PATCHES + tex.CLOUDS + tex.LEAVES, shade(random), 1.0, 1.2)
+    size = random.uniform(0.25, 1.8), random.uniform(0.25, 1.1)
+    _panel(out, random, random.uniform(0.8, 1.6), *size, face)
+
+
+def curtain(out: Solids, random: Random) -> None:
+    cloth = textured(random, tex.STRIPES, shade(random), 0.8, 1.2)
+    bottom = random.choice((0.1, 0.9))
+    size = 0.14, random.uniform(0.4, 3.5), random.choice((0.9, 2.4, 2.6)) - 0.7 * bottom
+    out.stand(BOX, (0, 0, bottom), size, cloth)
+
+
+def fixture(out: Solids, random: Random) -> None:
+    """A clock, sign, speaker, pipe or pillar."""
+    if random.random() < 0.6:
+        size = random.uniform(0.1, 0.3), random.uniform(0.12, 0.45), random.uniform(0.12, 0.55)
+        base = 0, 0, random.uniform(0.4, 2.4)
+        out.stand(random.choice((BOX, CYLINDER, ELLIPSOID)), base, size, anything(random))
+    else:
+        width = random.uniform(0.04, 0.5)
+        out.stand(random.choice((BOX, CYLINDER)), (0, 0, 0), (width, width, 5), anything(random))
+
+
+WALL_FITTINGS = (door, door, window, window, picture, picture, curtain, fixture, fixture, fixture)
