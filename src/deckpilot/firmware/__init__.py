@@ -1,0 +1,1 @@
+"""The AI-deck application: its messages, its C sources and their build."""

@@ -1,0 +1,158 @@
+#include "camera.h"
+
+#include "bring_up.h"
+#include "clock.h"
+#include "himax.h"
+
+#define DEFAULT_RATE 60 /* leaves up to 16 ms of exposure, which indoor light needs */
+#define MIN_RATE 5
+#define MAX_RATE 90
+#define MAX_GAIN 8
+#define MAX_AUTOMATIC_US 16000u /* longer would blur in flight */
+#define TARGET_BRIGHTNESS 105
+#define BRIGHTNESS_TOLERANCE 15
+#define METERING_FRAMES 4 /* a new exposure takes two frames to show */
+#define SETTLING_US (20 * MILLISECONDS)
+#define PATIENCE_US (250 * MILLISECONDS)
+
+static enum { STOPPED, CLOCKED, RESETTING, STREAMING } state;
+static uint32_t since, delay;
+static himax_timing_t wanted = {SECONDS / DEFAULT_RATE, 8000, 2}, actual;
+static bool automatic = true;
+static unsigned unsteady_frames; /* those to come whose length is not known */
+static frame_t *filling;
+static uint32_t number, metered, dropped, restarts;
+static uint32_t changed_after, earlier_exposure;
+static uint8_t brightness;
+
+static void enter(int next, uint32_t now, uint32_t for_us) {
+    state = next;
+    since = now;
+    delay = for_us;
+}
+
+static void stop(uint32_t now, const char *reason) {
+    board_capture_abort();
+    board_camera_clock(false);
+    bring_up_report(STAGE_CAMERA, false, reason);
+    restarts++;
+    enter(STOPPED, now, SETTLING_US);
+}
+
+static void await_frame(uint32_t now) {
+    board_capture_begin(filling->pixels, FRAME_BYTES);
+    enter(STREAMING, now, PATIENCE_US + 2 * wanted.frame_us);
+}
+
+/* What follows when the present state's time is up. */
+static void advance(uint32_t now) {
+    if (state == STOPPED) {
+        board_camera_clock(true);
+        enter(CLOCKED, now, SETTLING_US);
+    } else if (state == CLOCKED && himax_reset()) {
+        enter(RESETTING, now, SETTLING_US);
+    } else if (state == RESETTING && himax_start(&wanted, &actual)) {
+        filling = filling ? filling : frame_take();
+        unsteady_frames = 1;
+        await_frame(now);
+    } else {
+        stop(now, state == STREAMING ? "camera FAILED: it answers but sends no frames"
+                                     : "camera FAILED: no answer on I2C");
+    }
+}
+
+frame_t *camera_poll(uint32_t now, bool is_wanted) {
+    if (state != STREAMING || !board_capture_done()) {
+        if (now - since >= delay)
+            advance(now);
+        return NULL;
+    }
+    /* The time since the last frame shows how many went by unseen. */
+    const uint32_t periods =
+        unsteady_frames ? 1 : (now - since + actual.frame_us / 2) / actual.frame_us;
+    const uint32_t missed = periods > 1 ? periods - 1 : 0;
+    frame_t *const full = filling, *const next = is_wanted ? frame_take() : NULL;
+    number += 1 + missed;
+    dropped += missed + !next;
+    full->number = number;
+    full->captured_us = now;
+    filling = next ? next : full;
+    unsteady_frames -= unsteady_frames > 0;
+    await_frame(now);
+    bring_up_report(STAGE_CAMERA, true, "camera ok");
+    return next ? full : NULL;
+}
+
+uint32_t camera_exposure_time(const frame_t *frame, unsigned crop_row) {
+    const uint32_t rows_after = FRAME_ROWS - FRAME_MARGIN - crop_row - CROP_ROWS / 2;
+    /* The frame after a change was already being exposed when the change was made. */
+    uint32_t exposure = frame->number == changed_after + 1 ? earlier_exposure : actual.exposure_us;
+    exposure = exposure < actual.frame_us ? exposure : actual.frame_us;
+    return frame->captured_us - rows_after * HIMAX_LINE_US - exposure / 2;
+}
+
+static void apply(void) {
+    changed_after = number;
+    earlier_exposure = actual.exposure_us;
+    if (state == STREAMING && !himax_set_timing(&wanted, &actual))
+        stop(board_micros(), "camera FAILED: I2C hung");
+}
+
+void camera_meter(const frame_t *frame, unsigned crop_row) {
+    enum { STEP = 8 };
+    if (frame->number - metered < METERING_FRAMES)
+        return;
+    metered = frame->number;
+    uint32_t total = 0, count = 0;
+    for (unsigned row = STEP / 2; row < CROP_ROWS; row += STEP) {
+        for (unsigned column = STEP / 2; column < CROP_COLUMNS; column += STEP, count++)
+            total += frame_crop(frame, crop_row + row)[column];
+    }
+    brightness = total / count;
+    if (!automatic || (unsigned)(brightness - TARGET_BRIGHTNESS + BRIGHTNESS_TOLERANCE) <=
+                          2 * BRIGHTNESS_TOLERANCE)
+        return;
+
+    const uint32_t longest =
+        wanted.frame_us < MAX_AUTOMATIC_US ? wanted.frame_us : MAX_AUTOMATIC_US;
+    const uint32_t seen = brightness > TARGET_BRIGHTNESS / 2 ? brightness : TARGET_BRIGHTNESS / 2;
+    uint32_t exposure = wanted.exposure_us * wanted.gain * TARGET_BRIGHTNESS / seen;
+    uint8_t gain = 1;
+    for (; exposure > longest && gain < MAX_GAIN; gain *= 2)
+        exposure /= 2;
+    exposure = exposure > longest ? longest : exposure < HIMAX_LINE_US ? HIMAX_LINE_US : exposure;
+    if (exposure != wanted.exposure_us || gain != wanted.gain) {
+        wanted = (himax_timing_t){wanted.frame_us, exposure, gain};
+        apply();
+    }
+}
+
+bool camera_set(const set_camera_message_t *message) {
+    const uint8_t rate = message->frame_rate, gain = message->gain;
+    const bool is_gain = gain >= 1 && gain <= MAX_GAIN && !(gain & (gain - 1));
+    if (rate < MIN_RATE || rate > MAX_RATE || message->exposure_us > SECONDS / MIN_RATE ||
+        (message->exposure_us && !is_gain))
+        return false;
+    automatic = !message->exposure_us;
+    wanted.frame_us = SECONDS / rate;
+    if (!automatic) {
+        wanted.exposure_us = message->exposure_us;
+        wanted.gain = gain;
+    }
+    if (state == STREAMING)
+        delay = PATIENCE_US + 2 * SECONDS / MIN_RATE; /* the old length may still apply */
+    unsteady_frames = 3;
+    apply();
+    return true;
+}
+
+void camera_describe(status_message_t *status) {
+    status->frame_rate = actual.frame_us ? (SECONDS + actual.frame_us / 2) / actual.frame_us : 0;
+    status->gain = actual.gain;
+    status->exposure_us = actual.exposure_us;
+    status->automatic_exposure = automatic;
+    status->brightness = brightness;
+    status->frames = number;
+    status->dropped_frames = dropped;
+    status->camera_restarts = restarts;
+}

@@ -1,0 +1,25 @@
+/* The Himax HM01B0's registers. */
+#ifndef HIMAX_H
+#define HIMAX_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "board.h"
+
+/* The shortest line of a binned frame is 215 clocks; the sooner it is read, the less delay. */
+#define HIMAX_LINE_CLOCKS 216u
+#define HIMAX_LINE_US (HIMAX_LINE_CLOCKS / (BOARD_CAMERA_HZ / 1000000))
+
+typedef struct {
+    uint32_t frame_us, exposure_us;
+    uint8_t gain;
+} himax_timing_t;
+
+/* False if the sensor does not answer with its model number. Wait some milliseconds afterwards. */
+bool himax_reset(void);
+/* Sets the sensor up and lets it stream. `actual` is what it then holds. */
+bool himax_start(const himax_timing_t *wanted, himax_timing_t *actual);
+bool himax_set_timing(const himax_timing_t *wanted, himax_timing_t *actual);
+
+#endif

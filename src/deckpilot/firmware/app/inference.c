@@ -1,0 +1,146 @@
+#include "inference.h"
+
+#include "attitude.h"
+#include "board.h"
+#include "bring_up.h"
+#include "camera.h"
+#include "gap8_cluster.h"
+
+#define PATIENCE_US (2 * SECONDS)
+#define TOLERANCE                                                                                  \
+    1e-4f /* floats may differ in their last digits; a wrong integer shows far more                \
+           */
+#define IS_HALVED (NETWORK_IMAGE_COLUMNS != CROP_COLUMNS)
+
+static struct {
+    const uint8_t *crop;
+    float states[NETWORK_STATES + 1];
+    void *l1;
+} job;
+static prediction_t running, finished;
+static frame_t *held;
+static uint32_t began;
+static set_crop_message_t crop = {.row = CENTRE_CROP_ROW};
+
+/* On all 8 cores. */
+static void run_network(void *unused) {
+    (void)unused;
+#if IS_HALVED
+    static uint8_t half[NETWORK_IMAGE_ROWS][NETWORK_IMAGE_COLUMNS] __attribute__((aligned(4)));
+    for (unsigned row = gap8_core_id(); row < NETWORK_IMAGE_ROWS; row += GAP8_CORES) {
+        const uint8_t *at = job.crop + 2 * row * FRAME_COLUMNS;
+        for (unsigned column = 0; column < NETWORK_IMAGE_COLUMNS; column++, at += 2)
+            half[row][column] = (at[0] + at[1] + at[FRAME_COLUMNS] + at[FRAME_COLUMNS + 1] + 2) / 4;
+    }
+    gap8_barrier();
+    network_run(half[0], NETWORK_IMAGE_COLUMNS, job.states, running.outputs, job.l1);
+#else
+    network_run(job.crop, FRAME_COLUMNS, job.states, running.outputs, job.l1);
+#endif
+}
+
+static void launch(frame_t *frame, float pitch, float roll, int crop_row) {
+    pitch += (float)(crop_row - CENTRE_CROP_ROW) * PITCH_PER_CROP_ROW;
+    const float states[] = MODEL_STATES(pitch, roll, (float)crop_row);
+    (void)pitch, (void)roll;
+    __builtin_memcpy(job.states, states, sizeof states);
+    job.crop = frame_crop(frame, crop_row);
+    held = frame;
+    began = board_micros();
+    board_cluster_begin(run_network, NULL);
+}
+
+static void draw_test_pattern(frame_t *frame) {
+    uint8_t *pixel = frame->pixels;
+    for (unsigned row = 0; row < FRAME_ROWS; row++) {
+        for (unsigned column = 0; column < FRAME_COLUMNS; column++)
+            *pixel++ = (row / 8 * 37 + column / 8 * 101 + row * column / 16) & 0xFF;
+    }
+}
+
+static bool passes_self_test(void) {
+    static const float expected[] = SELF_TEST_OUTPUTS;
+    frame_t *frame = frame_take();
+    draw_test_pattern(frame);
+    launch(frame, SELF_TEST_PITCH, SELF_TEST_ROLL, SELF_TEST_CROP_ROW);
+    const prediction_t *result;
+    while (!(result = inference_poll(board_micros())) && bring_up_stages() & STAGE_CLUSTER)
+        board_wait(MILLISECONDS);
+    for (int i = 0; result && i < NETWORK_OUTPUTS; i++) {
+        const float allowed = TOLERANCE * (1.0f + __builtin_fabsf(expected[i]));
+        if (!(__builtin_fabsf(result->outputs[i] - expected[i]) <= allowed))
+            return false;
+    }
+    return result;
+}
+
+void inference_start(void) {
+    job.l1 = board_cluster_start(NETWORK_L1_BYTES);
+    bring_up_report(STAGE_CLUSTER, job.l1, job.l1 ? "cluster ok" : "cluster FAILED to start");
+    if (job.l1) {
+        const bool passed = passes_self_test();
+        bring_up_report(STAGE_SELF_TEST, passed, passed ? "self-test ok" : "self-test FAILED");
+    }
+}
+
+bool inference_is_idle(void) {
+    return !held && bring_up_stages() & STAGE_SELF_TEST;
+}
+
+/* The crop whose centre looks at the horizon, as far as the frame reaches. */
+static int level_row(float pitch) {
+    const float tangent = pitch + pitch * pitch * pitch / 3;
+    const float row = CENTRE_CROP_ROW + 0.5f - FOCAL_PIXELS * tangent;
+    return row < 0 ? 0 : row > LAST_CROP_ROW ? LAST_CROP_ROW : (int)row;
+}
+
+void inference_begin(frame_t *frame) {
+    int row = crop.gimbal ? CENTRE_CROP_ROW : crop.row;
+    if (crop.gimbal) {
+        const attitude_t middle = attitude_at(camera_exposure_time(frame, row));
+        row = middle.age_us <= ATTITUDE_STALE_US ? level_row(middle.pitch) : row;
+    }
+    /* The shutter rolls, so the moment depends on the crop. */
+    const uint32_t exposed = camera_exposure_time(frame, row);
+    const attitude_t attitude = attitude_at(exposed);
+    launch(frame, attitude.pitch, attitude.roll, row);
+    running.fields = (prediction_message_t){
+        .frame = frame->number,
+        .exposed_us = exposed,
+        .captured_us = frame->captured_us,
+        .attitude_age_us = attitude.age_us,
+        .pitch = attitude.pitch,
+        .roll = attitude.roll,
+        .crop_row = row,
+        .flags = attitude.age_us > ATTITUDE_STALE_US ? FLAG_STALE_ATTITUDE : 0,
+    };
+    camera_meter(frame, row);
+}
+
+const prediction_t *inference_poll(uint32_t now) {
+    if (!held || !(bring_up_stages() & STAGE_CLUSTER))
+        return NULL;
+    if (!board_cluster_done()) {
+        if (later_by(now, began) > PATIENCE_US)
+            bring_up_report(STAGE_CLUSTER, false, "cluster FAILED: the network never ended");
+        return NULL;
+    }
+    held->users--;
+    held = NULL;
+    finished = running;
+    finished.fields.finished_us = now;
+    return &finished;
+}
+
+bool inference_set_crop(const set_crop_message_t *message) {
+    if (message->gimbal > 1 || message->row > LAST_CROP_ROW)
+        return false;
+    crop = *message;
+    return true;
+}
+
+void inference_describe(status_message_t *status) {
+    status->traits = MODEL_TRAITS;
+    status->gimbal = crop.gimbal;
+    status->crop_row = crop.row;
+}

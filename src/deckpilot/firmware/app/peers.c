@@ -1,0 +1,165 @@
+#include "peers.h"
+
+#include "attitude.h"
+#include "board.h"
+#include "bring_up.h"
+#include "camera.h"
+#include "cpx.h"
+#include "settings.h"
+#include "wire.h"
+
+#define SILENCE_US (2 * SECONDS)
+
+_Static_assert(sizeof(prediction_t) + MESSAGE_OVERHEAD <= CPX_MAX_PAYLOAD, "too many outputs");
+
+typedef struct {
+    wire_parser_t parser;
+    peer_clock_t clock;
+    bool listening, wants_status;
+    uint32_t heard_us, token;
+    const prediction_t *prediction;
+} peer_t;
+
+static peer_t peers[PEERS];
+static uint32_t refused;
+
+/* Only the peer that asked last is sent frames. */
+static struct {
+    const peer_t *peer;
+    uint8_t every;
+    frame_t *frame;
+    uint32_t offset, last_number;
+} stream;
+
+static void release_stream(void) {
+    if (stream.frame)
+        stream.frame->users--;
+    stream.frame = NULL;
+}
+
+static bool obey(peer_t *peer, uint8_t type, const void *payload, size_t length) {
+    if (type == MESSAGE_ATTITUDE && length == sizeof(attitude_message_t))
+        return attitude_add(&peer->clock, payload, board_micros());
+    if (type == MESSAGE_SET_CAMERA && length == sizeof(set_camera_message_t))
+        return camera_set(payload);
+    if (type == MESSAGE_SET_CROP && length == sizeof(set_crop_message_t))
+        return inference_set_crop(payload);
+    if (type == MESSAGE_STATUS_REQUEST && length == sizeof(status_request_message_t)) {
+        peer->token = ((const status_request_message_t *)payload)->token;
+        return true;
+    }
+    if (type == MESSAGE_SET_STREAM && length == sizeof(set_stream_message_t)) {
+        stream.every = ((const set_stream_message_t *)payload)->every;
+        if (stream.peer != peer || !stream.every)
+            release_stream();
+        stream.peer = peer;
+        return true;
+    }
+    return false;
+}
+
+static void handle(void *context, uint8_t type, const void *payload, size_t length) {
+    peer_t *peer = context;
+    if (!obey(peer, type, payload, length)) {
+        refused++;
+        return;
+    }
+    peer->listening = true;
+    peer->heard_us = board_micros();
+    peer->wants_status |= type != MESSAGE_ATTITUDE;
+}
+
+void peer_receive(peer_id_t id, const uint8_t *bytes, size_t count, bool is_packet) {
+    wire_parser_t *parser = &peers[id].parser;
+    wire_feed(parser, bytes, count, handle, &peers[id]);
+    if (is_packet && parser->count) {
+        parser->count = 0;
+        refused++;
+    }
+}
+
+bool peer_is_listening(peer_id_t id) {
+    return peers[id].listening;
+}
+
+bool peer_has_output(peer_id_t id) {
+    const peer_t *peer = &peers[id];
+    return peer->prediction || peer->wants_status || (stream.frame && stream.peer == peer);
+}
+
+static size_t compose_prediction(peer_t *peer, uint8_t *out) {
+    prediction_message_t fields = peer->prediction->fields;
+    const float *outputs = peer->prediction->outputs;
+    peer->prediction = NULL;
+    fields.peer_exposed_us = fields.exposed_us - peer->clock.offset;
+    fields.flags |= peer->clock.known ? 0 : FLAG_NO_PEER_CLOCK;
+    return wire_write(out, MESSAGE_PREDICTION, &fields, sizeof fields, outputs,
+                      NETWORK_OUTPUTS * sizeof *outputs);
+}
+
+static size_t compose_status(peer_t *peer, uint8_t *out) {
+    status_message_t status = {
+        .token = peer->token,
+        .build_id = settings.build_id,
+        .now_us = board_micros(),
+        .stages = bring_up_stages(),
+        .bad_messages = refused,
+    };
+    for (int id = 0; id < PEERS; id++)
+        status.bad_messages += peers[id].parser.rejected;
+    camera_describe(&status);
+    inference_describe(&status);
+    cpx_describe(&status);
+    peer->wants_status = false;
+    return wire_write(out, MESSAGE_STATUS, &status, sizeof status, NULL, 0);
+}
+
+static size_t compose_frame_part(uint8_t *out, size_t part_bytes) {
+    const frame_part_message_t part = {stream.frame->number, stream.offset, FRAME_ROWS,
+                                       FRAME_COLUMNS};
+    const size_t room = part_bytes - MESSAGE_OVERHEAD - sizeof part;
+    const size_t count = FRAME_BYTES - stream.offset < room ? FRAME_BYTES - stream.offset : room;
+    const size_t length = wire_write(out, MESSAGE_FRAME_PART, &part, sizeof part,
+                                     stream.frame->pixels + stream.offset, count);
+    stream.offset += count;
+    if (stream.offset == FRAME_BYTES)
+        release_stream();
+    return length;
+}
+
+size_t peer_compose(peer_id_t id, uint8_t *out, size_t part_bytes) {
+    peer_t *peer = &peers[id];
+    /* Statuses come first: they are rare, and predictions alone can fill the UART. */
+    if (peer->wants_status)
+        return compose_status(peer, out);
+    if (peer->prediction)
+        return compose_prediction(peer, out);
+    return peer_has_output(id) ? compose_frame_part(out, part_bytes) : 0;
+}
+
+void peers_offer_frame(frame_t *frame) {
+    if (stream.every && !stream.frame && frame->number - stream.last_number >= stream.every) {
+        frame->users++;
+        stream.frame = frame;
+        stream.offset = 0;
+        stream.last_number = frame->number;
+    }
+}
+
+void peers_offer_prediction(const prediction_t *prediction) {
+    for (int id = 0; id < PEERS; id++)
+        peers[id].prediction = peers[id].listening ? prediction : NULL;
+}
+
+void peers_expire(uint32_t now) {
+    for (peer_t *peer = peers; peer < peers + PEERS; peer++) {
+        if (peer->listening && later_by(now, peer->heard_us) > SILENCE_US) {
+            peer->listening = peer->wants_status = false;
+            peer->prediction = NULL;
+            if (stream.peer == peer) { /* or the next client would be flooded unasked */
+                release_stream();
+                stream.every = 0;
+            }
+        }
+    }
+}

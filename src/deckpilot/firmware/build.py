@@ -1,0 +1,64 @@
+"""A whole build: the network and, for a pose model, the AI-deck's flash image."""
+
+import hashlib
+import shutil
+from pathlib import Path
+
+from deckpilot.codegen.build import NETWORK_SOURCES, BuildOptions, write_build
+from deckpilot.codegen.manifest import MANIFEST_FILE, Manifest
+from deckpilot.errors import DeckpilotError
+from deckpilot.files import filling_folder
+from deckpilot.firmware.config import config_header, suits_the_deck
+from deckpilot.firmware.wire import c_header
+from deckpilot.gap8.image import check_bootloader_limits, flash_image
+from deckpilot.gap8.program import Program
+from deckpilot.gap8.toolchain import RUNTIME, compile_program
+from deckpilot.graph.ir import Network
+
+IMAGE_FILE, PROGRAM_FILE, SOURCES_FOLDER = "aideck.img", "aideck.elf", "deck"
+APP, PORTS = Path(__file__).with_name("app"), Path(__file__).with_name("ports")
+
+
+def build(
+    network: Network, folder: Path, options: BuildOptions = BuildOptions()
+) -> tuple[Manifest, str | None]:
+    """Returns the manifest, and the reason why there is no flash image, if there is none."""
+    owned = (IMAGE_FILE, PROGRAM_FILE, SOURCES_FOLDER)
+    with filling_folder(folder, MANIFEST_FILE, owned) as staging:
+        manifest, reason = write_build(network, staging, options), None
+        if not suits_the_deck(network.signature):
+            reason = "it is not a pose model for the deck's camera"
+        else:
+            try:
+                _write_firmware(network, staging)
+            except DeckpilotError as error:
+                reason = str(error).replace(f"{staging}/", "")
+    return manifest, reason
+
+
+def _write_firmware(network: Network, folder: Path) -> None:
+    deck = folder / SOURCES_FOLDER
+    deck.mkdir()
+    for source in (*APP.iterdir(), *(PORTS / "pmsis").iterdir()):
+        shutil.copyfile(source, deck / source.name)
+    (deck / "messages.h").write_text(c_header(), "utf-8", newline="\n")
+    header = config_header(network, _build_id(network, folder))
+    (deck / "deck_config.h").write_text(header, "utf-8", newline="\n")
+    sources = [
+        *(folder / name for name in NETWORK_SOURCES),
+        *(deck / source.name for source in sorted(APP.glob("*.c"))),
+        *sorted((PORTS / "bare").glob("*.[cS]")),
+    ]
+    compile_program(sources, folder / PROGRAM_FILE, [folder, deck])
+    image = flash_image(Program.load(folder / PROGRAM_FILE))
+    check_bootloader_limits(image)
+    (folder / IMAGE_FILE).write_bytes(image)
+
+
+def _build_id(network: Network, folder: Path) -> int:
+    """A digest of every source that goes into the image."""
+    digest = hashlib.sha256(config_header(network, 0).encode())
+    for place in (folder, folder / SOURCES_FOLDER, PORTS / "bare", RUNTIME):
+        for path in sorted(place.glob("*.[chS]")):
+            digest.update(path.read_bytes())
+    return int.from_bytes(digest.digest()[:8])

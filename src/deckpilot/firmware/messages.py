@@ -1,0 +1,186 @@
+"""What the deck and its peers say to each other. The C structs are generated from these classes.
+
+Times are microseconds that wrap at 2^32, and angles are radians with deckpilot's signs.
+"""
+
+from dataclasses import dataclass
+from enum import IntFlag
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+
+VERSION = 1
+
+U8, U16, U32, U64 = (
+    Annotated[int, "B"],
+    Annotated[int, "H"],
+    Annotated[int, "I"],
+    Annotated[int, "Q"],
+)
+F32 = Annotated[float, "f"]
+Rest = Annotated[bytes, ""]  # whatever follows the fixed fields
+
+
+class Stage(IntFlag):
+    """The steps of the bring-up, in order."""
+
+    CLOCKS = 1
+    CLUSTER = 2
+    SELF_TEST = 4
+    CAMERA = 8
+    SPI = 16
+    WIFI = 32
+
+
+class Trait(IntFlag):
+    """What the running model is."""
+
+    POSE = 1
+    PRESENCE = 2
+    TAKES_PITCH = 4
+
+
+class Flag(IntFlag):
+    """Reasons to distrust a prediction."""
+
+    STALE_ATTITUDE = 1  # no sample lay near the exposure; the nearest one, or level, was used
+    NO_PEER_CLOCK = 2  # this peer has sent no attitude, so peer_exposed_us means nothing
+
+
+@dataclass(frozen=True)
+class Attitude:
+    """To the deck. sent_us is on the sender's clock, and the sample was age_us old by then.
+
+    A sender picks a new random clock_id whenever its clock starts afresh.
+    """
+
+    clock_id: U32
+    sent_us: U32
+    age_us: U32
+    pitch: F32
+    roll: F32
+
+
+@dataclass(frozen=True)
+class StatusRequest:
+    """To the deck, which answers with a Status that repeats the token."""
+
+    token: U32
+
+
+@dataclass(frozen=True)
+class SetCamera:
+    """To the deck. An exposure of 0 is automatic; otherwise gain is 1, 2, 4 or 8."""
+
+    frame_rate: U8
+    gain: U8
+    exposure_us: U32
+
+
+@dataclass(frozen=True)
+class SetCrop:
+    """To the deck. With gimbal set, the crop follows the pitch and row is unused."""
+
+    gimbal: U8
+    row: U8
+
+
+@dataclass(frozen=True)
+class SetStream:
+    """To the deck: send me at most every nth frame, or none for 0."""
+
+    every: U8
+
+
+@dataclass(frozen=True)
+class Status:
+    """From the deck, in answer to a request or a setting. Exposure and gain are read back."""
+
+    token: U32
+    build_id: U64
+    now_us: U32
+    stages: U8
+    traits: U8
+    frame_rate: U8
+    gain: U8
+    exposure_us: U32
+    automatic_exposure: U8
+    brightness: U8
+    gimbal: U8
+    crop_row: U8
+    frames: U32
+    dropped_frames: U32
+    camera_restarts: U32
+    link_restarts: U32
+    bad_messages: U32
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """From the deck. exposed_us is the middle of the crop's exposure and captured_us its last pixel.
+
+    peer_exposed_us is the same moment as exposed_us on the receiver's own clock. attitude_age_us
+    is the time between it and the nearest attitude sample. The rest is the outputs, as float32.
+    """
+
+    frame: U32
+    exposed_us: U32
+    captured_us: U32
+    finished_us: U32
+    peer_exposed_us: U32
+    attitude_age_us: U32
+    pitch: F32
+    roll: F32
+    crop_row: U8
+    flags: U8
+    rest: Rest
+
+    @property
+    def outputs(self) -> NDArray[np.float32]:
+        return np.frombuffer(self.rest, "<f4", len(self.rest) // 4)
+
+
+@dataclass(frozen=True)
+class FramePart:
+    """From the deck. The rest is pixels of the whole camera frame, from offset on."""
+
+    frame: U32
+    offset: U32
+    rows: U16
+    columns: U16
+    rest: Rest
+
+
+@dataclass(frozen=True)
+class Log:
+    """From the deck. The rest is a line of text."""
+
+    stages: U8
+    rest: Rest
+
+
+Message = (
+    Attitude
+    | StatusRequest
+    | SetCamera
+    | SetCrop
+    | SetStream
+    | Status
+    | Prediction
+    | FramePart
+    | Log
+)
+
+# A number is never reused, and a changed layout raises VERSION.
+TYPES: dict[int, type[Message]] = {
+    1: Attitude,
+    2: StatusRequest,
+    3: SetCamera,
+    4: SetCrop,
+    5: SetStream,
+    64: Status,
+    65: Prediction,
+    66: FramePart,
+    67: Log,
+}

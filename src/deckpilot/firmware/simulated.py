@@ -1,0 +1,62 @@
+"""A build's flash image on the simulated AI-deck, spoken to in messages."""
+
+from pathlib import Path
+
+from deckpilot.errors import DeckpilotError
+from deckpilot.firmware.build import IMAGE_FILE, PROGRAM_FILE
+from deckpilot.firmware.messages import Message, Stage, Status, StatusRequest
+from deckpilot.firmware.wifi import Wifi, with_wifi
+from deckpilot.firmware.wire import Decoder, encode
+from deckpilot.gap8.cpx import Function, Packet, Target
+from deckpilot.gap8.deck import SimulatedDeck
+from deckpilot.gap8.program import Program
+
+_BOOT_SECONDS = 2.0
+
+
+class RunningImage:
+    """With `wifi`, messages go through the Wi-Fi client; without, through the UART.
+
+    `deck` is the simulator, whose `scene` gives the camera its frames.
+    """
+
+    def __init__(self, folder: Path, *, wifi: bool = True) -> None:
+        if not (folder / IMAGE_FILE).is_file():
+            raise DeckpilotError(f"{folder} has no {IMAGE_FILE}; make it with `deckpilot build`")
+        image = (folder / IMAGE_FILE).read_bytes()
+        if wifi:
+            image = with_wifi(image, Wifi(True, "simulated", "simulated"))
+        self.deck = SimulatedDeck(image, Program.load(folder / PROGRAM_FILE))
+        self.console = ""  # what the Crazyflie's radio console would show
+        self._wifi, self._decoder = wifi, Decoder()
+
+    def boot(self) -> Status:
+        """Run until every stage of the bring-up has passed."""
+        while self._wifi and not self.deck.wifi and self.deck.time < _BOOT_SECONDS:
+            self.run(0.005)
+        if self._wifi and self.deck.wifi:
+            self.deck.connect()
+        while self.deck.time < _BOOT_SECONDS:
+            self.send(StatusRequest(0))
+            for _, message in self.run(0.02):
+                if isinstance(message, Status) and message.stages == ~Stage(0):
+                    return message
+        raise DeckpilotError(f"the image did not finish its bring-up: {self.console!r}")
+
+    def send(self, message: Message | bytes) -> None:
+        data = message if isinstance(message, bytes) else encode(message)
+        if self._wifi:
+            self.deck.send(Packet(Target.HOST, Target.GAP8, Function.APP, data))
+        else:
+            self.deck.uart_write(data)
+
+    def run(self, seconds: float) -> list[tuple[float, Message]]:
+        """The messages that the deck sent meanwhile, each with its simulated time."""
+        self.deck.run(seconds)
+        chunks = [] if self._wifi else self.deck.uart_read()
+        for time, packet in self.deck.receive():
+            if packet.function == Function.CONSOLE:
+                self.console += packet.data.rstrip(b"\0").decode(errors="replace")
+            elif packet.destination == Target.HOST and packet.function == Function.APP:
+                chunks.append((time, packet.data))
+        return [(time, message) for time, data in chunks for message in self._decoder.feed(data)]
