@@ -19,9 +19,7 @@ def main():
         folder = Path(name)
         build(load_network(Path("default")), folder)
         program, size = Program.load(folder / PROGRAM_FILE), (folder / IMAGE_FILE).stat().st_size
-        print(
-            f"Image {size:,} bytes; L2 {program.l2_bytes:,}, of which {program.loaded_bytes:,} loaded"
-        )
+        print(f"Image {size:,} bytes; L2 {program.l2_bytes:,}, loaded {program.loaded_bytes:,}")
         image = RunningImage(folder)
     image.boot()
     print(f"Booted in {image.deck.time:.2f} s; cluster at {image.deck.cluster_hz / 1e6:.1f} MHz")

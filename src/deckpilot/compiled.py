@@ -13,5 +13,10 @@ _Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 def compiled(function: _Function) -> _Function:
-    options: dict[str, Any] = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy"}
+    options: dict[str, Any] = {
+        "cache": True,
+        "nogil": True,
+        "fastmath": True,
+        "error_model": "numpy",
+    }
     return cast(_Function, numba.njit(**options)(function))

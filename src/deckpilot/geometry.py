@@ -31,7 +31,9 @@ def bin_2x2(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.asarray((blocks.sum(axis=(2, 4)) + 2) // 4, np.uint8)
 
 
-def reductions(image: NDArray[np.uint8], crop_row: int = CENTRE_CROP_ROW) -> list[NDArray[np.uint8]]:
+def reductions(
+    image: NDArray[np.uint8], crop_row: int = CENTRE_CROP_ROW
+) -> list[NDArray[np.uint8]]:
     """A (C, H, W) image, then each smaller form that it takes on the deck's way to a network."""
     stages = [image]
     if stages[-1].shape[1:] in SENSOR_SIZES:

@@ -1,15 +1,14 @@
-"""The flash image on the simulated deck. Times are simulated, so no test depends on this machine."""
+"""The flash image on the simulated deck. All times are simulated."""
 
 import math
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 
 import numpy as np
 import pytest
-from front_end import quantised_frontnet
-from networks import conv, random_network
 from test_wire import sealed
 
 from deckpilot import geometry
@@ -38,6 +37,8 @@ from deckpilot.graph.signature import POSE
 from deckpilot.graph.states import states_for
 from deckpilot.scene.takes import TakeOptions, render_take
 from deckpilot.train.frontnet import Architecture
+from front_end import quantised_frontnet
+from networks import conv, random_network
 
 HOST_CLOCK = 2**32 - 700_000  # the host's clock wraps during the tests too
 
@@ -277,32 +278,48 @@ def test_a_client_reconnects_with_another_clock(bench):
     assert (received[-1].flags, received[-1].pitch) == (0, pytest.approx(0.2))
 
 
-@pytest.mark.parametrize(
-    ("fault", "stage", "counter", "seconds"),
-    [
-        ("camera_stalled", Stage.CAMERA, "camera_restarts", 1),
-        ("esp32_dead", Stage.SPI, "link_restarts", 6),
-    ],
-)
-def test_what_hangs_is_restarted(builds, fault, stage, counter, seconds):
-    bench = Bench(builds("tiny"), wifi=False)
+def test_a_camera_that_stops_is_restarted(bench):
     before = bench.predictions(0.1)[-1]
-    setattr(bench.deck, fault, True)
-    bench.deck.send(Packet(Target.STM32, Target.GAP8, Function.APP, encode(StatusRequest(1))))
-    bench.fly(seconds)
-    if stage == Stage.CAMERA:
-        assert bench.status().stages == ~stage
-    setattr(bench.deck, fault, False)
-    assert bench.predictions(0.6)[-1].frame > before.frame
+    bench.deck.camera_stalled = True
+    assert len(bench.predictions(1)) <= 1
+    assert bench.status().stages == ~Stage.CAMERA
+    bench.deck.camera_stalled = False
+    assert bench.predictions(0.4)[-1].frame > before.frame
     assert bench.status().stages == ~Stage(0)
+    assert bench.status().camera_restarts >= 1
+
+
+def test_a_dead_esp32_is_asked_again_while_the_uart_goes_on(builds):
+    bench = Bench(builds("tiny"), wifi=False)
+    bench.deck.send(Packet(Target.STM32, Target.GAP8, Function.APP, encode(StatusRequest(1))))
+    bench.fly(0.05)
+    bench.deck.esp32_dead = True
+    assert len(bench.predictions(5.5)) >= 325
+    assert bench.status().stages == ~Stage.SPI
+    bench.deck.esp32_dead = False
+    bench.fly(0.3)
+    assert bench.status().stages == ~Stage(0)
+    assert bench.status().link_restarts > 40
+
+
+@pytest.mark.parametrize("phase", [0.002, 0.005, 0.008, 0.011, 0.014])
+def test_a_frame_cut_short_never_yields_a_torn_prediction(builds, bench, phase):
+    session = Session(load_onnx(builds("tiny") / "model.onnx"))
+    bench.fly(0.2, SetCamera(60, 1, 5000))
+    bench.image.run(phase)
+    bench.deck.camera_stalled = True
+    bench.image.run(0.021)
+    bench.deck.camera_stalled = False
+    predictions = bench.predictions(0.25)
+    whole = session.run(np.array(rendered())[:, None, 33:129, 1:-1], np.zeros((10, 0), "f"))
+    assert len(predictions) >= 7
+    assert all(prediction.outputs.tolist() in whole.tolist() for prediction in predictions)
 
 
 def test_the_clock_wraps_unnoticed(bench):
     predictions = bench.predictions(1.4)[5:]
     assert predictions[-1].exposed_us < 2**31 < predictions[0].exposed_us
-    assert {
-        (p.flags, b.frame - p.frame) for p, b in zip(predictions, predictions[1:], strict=False)
-    } == {(0, 1)}
+    assert {(p.flags, b.frame - p.frame) for p, b in pairwise(predictions)} == {(0, 1)}
     assert bench.status().camera_restarts == 0
 
 

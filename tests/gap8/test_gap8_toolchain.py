@@ -7,7 +7,7 @@ import pytest
 from gap8_programs import build
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.gap8 import chip, native
+from deckpilot.gap8 import chip, native, zig
 from deckpilot.gap8.gvsoc import offline_config, run_on_gvsoc
 from deckpilot.gap8.image import flash_image
 from deckpilot.gap8.program import Program
@@ -81,13 +81,14 @@ def test_the_library_headers_stand_alone_in_c99(tmp_path):
 
 def test_processes_that_build_the_simulator_at_once_all_get_it(tmp_path):
     script = (
-        "import pathlib, sys; from deckpilot.gap8 import native;"
-        "native.cache_folder = lambda: pathlib.Path(sys.argv[1]); native.load_library()"
+        "import pathlib, sys; from deckpilot.gap8 import native, zig;"
+        "zig.cache_folder = lambda: pathlib.Path(sys.argv[1]); native.load_library()"
     )
     native.load_library()  # Warms the compiler's own cache, which the two below keep using.
+    (tmp_path / "zig").symlink_to(zig.cache_folder() / "zig")
     racers = [subprocess.Popen([sys.executable, "-c", script, tmp_path]) for _ in range(2)]
     assert [racer.wait() for racer in racers] == [0, 0]
-    assert [path.suffix for path in tmp_path.iterdir()] == [".so"]
+    assert [path.suffix for path in tmp_path.iterdir() if path.name != "zig"] == [".so"]
 
 
 def test_a_missing_or_foreign_file_is_refused(program, tmp_path):

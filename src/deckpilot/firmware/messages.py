@@ -12,12 +12,10 @@ from numpy.typing import NDArray
 
 VERSION = 1
 
-U8, U16, U32, U64 = (
-    Annotated[int, "B"],
-    Annotated[int, "H"],
-    Annotated[int, "I"],
-    Annotated[int, "Q"],
-)
+U8 = Annotated[int, "B"]
+U16 = Annotated[int, "H"]
+U32 = Annotated[int, "I"]
+U64 = Annotated[int, "Q"]
 F32 = Annotated[float, "f"]
 Rest = Annotated[bytes, ""]  # whatever follows the fixed fields
 
@@ -118,7 +116,7 @@ class Status:
 
 @dataclass(frozen=True)
 class Prediction:
-    """From the deck. exposed_us is the middle of the crop's exposure and captured_us its last pixel.
+    """From the deck. exposed_us is the crop's mid-exposure, and captured_us the last pixel.
 
     peer_exposed_us is the same moment as exposed_us on the receiver's own clock. attitude_age_us
     is the time between it and the nearest attitude sample. The rest is the outputs, as float32.

@@ -6,7 +6,6 @@ import struct
 import zlib
 from dataclasses import astuple, fields
 from enum import IntFlag
-from functools import cache
 from typing import get_args
 
 from deckpilot.firmware.messages import TYPES, VERSION, Flag, Message, Stage, Trait
@@ -19,20 +18,17 @@ _NUMBERS = {kind: number for number, kind in TYPES.items()}
 _C_TYPES = {"B": "uint8_t", "H": "uint16_t", "I": "uint32_t", "Q": "uint64_t", "f": "float"}
 
 
-@cache
 def _codes(kind: type[Message]) -> dict[str, str]:
     return {field.name: code for field in fields(kind) if (code := get_args(field.type)[1])}
 
 
-@cache
-def _layout(kind: type[Message]) -> struct.Struct:
-    return struct.Struct("<" + "".join(_codes(kind).values()))
+_LAYOUTS = {kind: struct.Struct("<" + "".join(_codes(kind).values())) for kind in TYPES.values()}
 
 
 def encode(message: Message) -> bytes:
     kind, values = type(message), astuple(message)
     fixed = len(_codes(kind))
-    payload = _layout(kind).pack(*values[:fixed]) + b"".join(values[fixed:])
+    payload = _LAYOUTS[kind].pack(*values[:fixed]) + b"".join(values[fixed:])
     body = _HEADER.pack(SYNC, VERSION, _NUMBERS[kind], len(payload)) + payload
     return body + _CHECK.pack(zlib.crc32(body))
 
@@ -45,7 +41,7 @@ class Decoder:
         self.other_version: int | None = None  # seen in an otherwise sound message
 
     def feed(self, data: bytes) -> list[Message]:
-        pending, messages = self._pending, []
+        pending, messages = self._pending, list[Message]()
         pending += data
         while (start := pending.find(SYNC)) >= 0:
             del pending[:start]
@@ -69,11 +65,11 @@ class Decoder:
             self.other_version = version
         if version != VERSION or number not in TYPES:
             return []
-        kind, size = TYPES[number], _layout(TYPES[number]).size
+        kind, size = TYPES[number], _LAYOUTS[TYPES[number]].size
         rest = [payload[size:]] * (len(fields(kind)) - len(_codes(kind)))
         if len(payload) < size or (len(payload) > size and not rest):
             return []
-        return [kind(*_layout(kind).unpack_from(payload), *rest)]
+        return [kind(*_LAYOUTS[kind].unpack_from(payload), *rest)]
 
 
 def c_header() -> str:

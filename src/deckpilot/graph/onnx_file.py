@@ -187,7 +187,9 @@ def _shown_signature(model: ModelProto) -> Signature:
         raise DeckpilotError("the model has no output; export it again")
     if any(dim.dim_value <= 0 for out in outputs for dim in out.type.tensor_type.shape.dim[1:]):
         outputs = _inferred_outputs(model)
-    named_states = [{q.name: q for q in ATTITUDE}.get(state.name, state) for state in _quantities(states)]
+    named_states = [
+        {q.name: q for q in ATTITUDE}.get(state.name, state) for state in _quantities(states)
+    ]
     return Signature((channels, rows, columns), tuple(named_states), _quantities(outputs))
 
 

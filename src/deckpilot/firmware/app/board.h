@@ -1,8 +1,8 @@
 /* What the application needs of the AI-deck. A port implements it, bare-metal or on PMSIS.
  *
  * Everything is called from one loop on the controller core. Nothing waits for ever, and apart
- * from the start functions, the I2C functions and board_wait, nothing waits at all. Buffers lie in
- * L2, are word-aligned, and belong to the port until their transfer is done or aborted.
+ * from the start functions, the I2C functions and board_wait, nothing waits for long. Buffers lie
+ * in L2, are word-aligned, and belong to the port until their transfer is done or aborted.
  */
 #ifndef BOARD_H
 #define BOARD_H

@@ -13,13 +13,20 @@
 #define BRIGHTNESS_TOLERANCE 15
 #define METERING_FRAMES 4 /* a new exposure takes two frames to show */
 #define SETTLING_US (20 * MILLISECONDS)
+/* The next capture starts in the pause between frames. One that a broken frame has shifted then
+ * misses some pixels each time, until it is in step again. Meanwhile frames end at odd times. */
+#define BLANKING_US (2 * MILLISECONDS)
+#define JITTER_US 500
+#define FRAMES_TO_REALIGN 6
 #define PATIENCE_US (250 * MILLISECONDS)
 
-static enum { STOPPED, CLOCKED, RESETTING, STREAMING } state;
+static enum { STOPPED, CLOCKED, RESETTING, BLANKING, STREAMING } state;
 static uint32_t since, delay;
 static himax_timing_t wanted = {SECONDS / DEFAULT_RATE, 8000, 2}, actual;
 static bool automatic = true;
 static unsigned unsteady_frames; /* those to come whose length is not known */
+static unsigned odd_frames;
+static uint32_t last_capture;
 static frame_t *filling;
 static uint32_t number, metered, dropped, restarts;
 static uint32_t changed_after, earlier_exposure;
@@ -41,7 +48,8 @@ static void stop(uint32_t now, const char *reason) {
 
 static void await_frame(uint32_t now) {
     board_capture_begin(filling->pixels, FRAME_BYTES);
-    enter(STREAMING, now, PATIENCE_US + 2 * wanted.frame_us);
+    enter(STREAMING, now,
+          PATIENCE_US + 2 * (unsteady_frames ? SECONDS / MIN_RATE : actual.frame_us));
 }
 
 /* What follows when the present state's time is up. */
@@ -54,6 +62,8 @@ static void advance(uint32_t now) {
     } else if (state == RESETTING && himax_start(&wanted, &actual)) {
         filling = filling ? filling : frame_take();
         unsteady_frames = 1;
+        await_frame(now);
+    } else if (state == BLANKING) {
         await_frame(now);
     } else {
         stop(now, state == STREAMING ? "camera FAILED: it answers but sends no frames"
@@ -68,17 +78,20 @@ frame_t *camera_poll(uint32_t now, bool is_wanted) {
         return NULL;
     }
     /* The time since the last frame shows how many went by unseen. */
-    const uint32_t periods =
-        unsteady_frames ? 1 : (now - since + actual.frame_us / 2) / actual.frame_us;
+    const uint32_t interval = unsteady_frames ? actual.frame_us : now - last_capture;
+    const uint32_t periods = (interval + actual.frame_us / 2) / actual.frame_us;
     const uint32_t missed = periods > 1 ? periods - 1 : 0;
-    frame_t *const full = filling, *const next = is_wanted ? frame_take() : NULL;
+    const bool is_odd = interval + JITTER_US - (1 + missed) * actual.frame_us > 2 * JITTER_US;
+    odd_frames = is_odd ? odd_frames + 1 : 0;
+    const bool is_torn = is_odd && odd_frames <= FRAMES_TO_REALIGN;
+    frame_t *const full = filling, *const next = is_wanted && !is_torn ? frame_take() : NULL;
     number += 1 + missed;
     dropped += missed + !next;
     full->number = number;
-    full->captured_us = now;
+    full->captured_us = last_capture = now;
     filling = next ? next : full;
     unsteady_frames -= unsteady_frames > 0;
-    await_frame(now);
+    enter(BLANKING, now, BLANKING_US);
     bring_up_report(STAGE_CAMERA, true, "camera ok");
     return next ? full : NULL;
 }
@@ -94,7 +107,7 @@ uint32_t camera_exposure_time(const frame_t *frame, unsigned crop_row) {
 static void apply(void) {
     changed_after = number;
     earlier_exposure = actual.exposure_us;
-    if (state == STREAMING && !himax_set_timing(&wanted, &actual))
+    if (state >= BLANKING && !himax_set_timing(&wanted, &actual))
         stop(board_micros(), "camera FAILED: I2C hung");
 }
 
@@ -139,8 +152,6 @@ bool camera_set(const set_camera_message_t *message) {
         wanted.exposure_us = message->exposure_us;
         wanted.gain = gain;
     }
-    if (state == STREAMING)
-        delay = PATIENCE_US + 2 * SECONDS / MIN_RATE; /* the old length may still apply */
     unsteady_frames = 3;
     apply();
     return true;

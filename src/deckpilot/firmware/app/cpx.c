@@ -121,8 +121,7 @@ void cpx_poll(uint32_t now) {
         compose();
         board_spi_begin(&sent, &received, offsetof(spi_frame_t, data), false);
         enter(HEADER, now);
-    } else if ((state == IDLE || (state == RESTING && now - since > MILLISECONDS)) &&
-               has_output()) {
+    } else if (state == IDLE ? has_output() : state == RESTING && now - since > MILLISECONDS) {
         waiting_since = state == IDLE ? now : waiting_since;
         board_spi_request(true);
         enter(REQUESTING, now);

@@ -57,8 +57,8 @@ _Noreturn void deck_run(void) {
         if (started) {
             poll_camera(board_micros());
             cpx_poll(board_micros());
-            poll_uart();
         }
+        poll_uart();
         const uint32_t now = board_micros();
         attitude_expire(now);
         peers_expire(now);
