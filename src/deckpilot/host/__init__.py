@@ -1,1 +1,1 @@
-"""The computer's side of the drone: flashing and the settings that go with it."""
+"""The computer's side of the drone: links, flashing, flight, recording and logs."""

@@ -1,0 +1,98 @@
+"""A flight's log: one CSV on one clock. Each row has a `kind`, and fills that kind's columns."""
+
+import csv
+import io
+import itertools
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+FORMAT_VERSION = 1
+TITLE = "deckpilot flight log"
+
+_POSITION, _ATTITUDE = ("x_m", "y_m", "z_m"), ("pitch_deg", "roll_deg")
+KINDS = {
+    "event": ("text",),
+    "state": (*_POSITION, "yaw_deg", *_ATTITUDE, "battery_v"),
+    "attitude": (*_ATTITUDE, "age_s"),
+    "prediction": (
+        "frame",
+        *_POSITION,
+        "phi_deg",
+        "presence",
+        "crop_row",
+        "age_s",
+        "flags",
+        "used",
+    ),
+    "person": (*_POSITION, "yaw_deg"),  # the filtered estimate, in the drone's world frame
+    "setpoint": ("vx_m_s", "vy_m_s", "vz_m_s", "yaw_rate_deg_s"),
+}
+COLUMNS = ("time_s", "kind", *dict.fromkeys(itertools.chain(*KINDS.values())))
+_FLUSH_SECONDS = 0.25
+
+
+class FlightLog:
+    """Never replaces a file: `path` gets a number if it is taken. Writing never raises.
+
+    If the disk fails, `error` says why, and the file keeps its whole rows.
+    """
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for number in itertools.count(1):
+            self.path = path.with_stem(f"{path.stem}-{number}") if number > 1 else path
+            with suppress(FileExistsError):
+                self._file = self.path.open("xb", buffering=0)
+                break
+        self.error: OSError | None = None
+        self._rows = io.StringIO()
+        self._writer = csv.DictWriter(self._rows, COLUMNS, lineterminator="\n")
+        self._writer.writeheader()
+        self._flushed = -math.inf
+        self.event(0.0, f"{TITLE} {FORMAT_VERSION}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.flush()
+        self._file.close()
+
+    def event(self, time: float, text: str) -> None:
+        """`text` starts with a word of ours, so a spreadsheet never takes it for a formula."""
+        self._add(time, "event", [" ".join(text.split())])
+
+    def record(self, time: float, kind: str, *values: float) -> None:
+        """The kind's columns in order. Angles are given in radians."""
+        cells = [
+            str(value)
+            if type(value) is int
+            else f"{math.degrees(value) if '_deg' in column else value:.5g}"
+            for column, value in zip(KINDS[kind], values, strict=True)
+        ]
+        self._add(time, kind, cells)
+
+    def flush(self) -> None:
+        data = self._rows.getvalue().encode()
+        self._rows.seek(0)
+        self._rows.truncate()
+        if self.error:
+            return
+        whole = self._file.tell()
+        try:
+            while data:
+                data = data[self._file.write(data) :]
+        except OSError as error:
+            self.error = error
+            with suppress(OSError):
+                self._file.truncate(whole)
+
+    def _add(self, time: float, kind: str, cells: Sequence[str]) -> None:
+        row = dict(zip(KINDS[kind], cells, strict=True))
+        self._writer.writerow({"time_s": f"{time:.4f}", "kind": kind} | row)
+        if kind == "event" or time - self._flushed > _FLUSH_SECONDS:
+            self._flushed = time
+            self.flush()

@@ -1,0 +1,211 @@
+"""The C follower with an ideal drone, which moves exactly as it is told."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from deckpilot import geometry
+from deckpilot.errors import DeckpilotError
+from deckpilot.firmware.follower_settings import PRESETS, FollowerSettings
+from deckpilot.firmware.following import Follower, Phase
+
+DT = 0.01
+SAFE = PRESETS["safe"]
+
+
+class Rig:
+    def __init__(self, settings=SAFE, head=(3.5, 0.5, 1.6), latency=0.05):
+        self.settings, self.latency = settings, round(latency / DT)
+        self.head, self.heading = np.array(head), math.atan2(head[1], head[0]) + math.pi
+        self.position, self.yaw, self.volts, self.valid = np.zeros(3), 0.0, 4.0, True
+        self.see = lambda pose: (pose, 1.0)  # None: no prediction
+        self.exposures, self.commands, self.path = [], [], []
+        self.follower = Follower(settings, self.micros(0))
+
+    @staticmethod
+    def micros(tick):
+        return (tick * 10_000 - 5_000_000) % 2**32  # wraps 5 s into every flight
+
+    def run(self, seconds, **requests):
+        for _ in range(round(seconds / DT)):
+            tick, follower = len(self.path), self.follower
+            follower.observe_drone(
+                self.micros(tick), self.position, self.yaw, self.volts, self.valid
+            )
+            self.exposures.append(
+                geometry.relative_pose(self.head, self.heading, self.position, self.yaw)
+            )
+            exposed = tick - self.latency
+            if exposed >= 0 and tick % 2 and (seen := self.see(self.exposures[exposed])):
+                follower.observe_person(self.micros(exposed), *seen)
+            follower.step(self.micros(tick), **requests)
+            self.position = np.maximum(
+                self.position + DT * np.array(follower.velocity), (-99, -99, 0)
+            )
+            self.yaw += DT * follower.yaw_rate
+            self.commands.append((*follower.velocity, follower.yaw_rate))
+            self.path.append(self.position)
+        return self.follower.phase
+
+    @property
+    def distance(self):
+        return math.dist(self.head[:2], self.position[:2])
+
+    def assert_within_limits(self):
+        commands, limits = np.array(self.commands), self.settings
+        assert np.isfinite(commands).all()
+        assert np.hypot(*commands.T[:2]).max() <= limits.max_speed + 1e-5
+        assert np.abs(commands[:, 2]).max() <= max(limits.max_climb, 0.4) + 1e-5
+        flying = commands[: np.flatnonzero(commands.any(axis=1)).max(initial=1) + 1]
+        assert np.hypot(*np.diff(flying.T[:2])).max() <= limits.max_acceleration * DT + 1e-5
+        assert np.hypot(*np.transpose(self.path)[:2]).max() <= limits.fence + 0.15
+        assert np.max(self.path, axis=0)[2] <= limits.ceiling + 0.01
+
+
+@pytest.fixture
+def following():
+    rig = Rig()
+    assert rig.run(10) is Phase.FOLLOWING
+    return rig
+
+
+@pytest.mark.parametrize("latency", [0.0, 0.2])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_it_settles_facing_the_head_whatever_the_latency(preset, latency):
+    rig = Rig(PRESETS[preset], latency=latency)
+    assert rig.run(12) is Phase.FOLLOWING
+    np.testing.assert_allclose(rig.exposures[-1][:3], [rig.settings.distance, 0, 0], atol=0.01)
+    assert min(math.dist(at[:2], rig.head[:2]) for at in rig.path) > rig.settings.distance - 0.03
+    rig.assert_within_limits()
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"see": lambda _: None}, "no fresh predictions"),
+        ({"see": lambda pose: (pose * np.nan, 1.0)}, "no fresh predictions"),
+        ({"latency": 40}, "no fresh predictions"),
+        ({"valid": False}, "no position estimate"),
+        ({"volts": 3.59}, "battery"),
+    ],
+)
+def test_it_refuses_to_take_off(change, reason):
+    rig = Rig()
+    vars(rig).update(change)
+    assert rig.run(4) is Phase.REFUSED
+    assert reason in rig.follower.reason
+    assert not np.any(rig.commands)
+
+
+@pytest.mark.parametrize(
+    "see",
+    [
+        lambda _: None,
+        lambda pose: (pose, 0.5),
+        lambda pose: (pose * np.nan, 1.0),
+        lambda pose: (pose * 100, 1.0),
+        lambda _, r=np.random.default_rng(0): (r.uniform((0.5, -3, -2, -3), (9, 3, 2, 3)), 1.0),  # noqa: B008
+    ],
+    ids=["silent", "absent", "NaN", "impossible", "wild"],
+)
+def test_it_holds_and_then_lands(following, see):
+    before, following.see = following.position, see
+    assert following.run(1.5) is Phase.HOLDING
+    assert following.run(3) is Phase.HOLDING
+    assert math.dist(before, following.position) < 0.15
+    assert following.run(9) is Phase.LANDED
+    assert following.position[2] < 0.05
+
+
+def test_it_resumes_after_a_short_loss_and_ignores_single_outliers(following):
+    before, count = following.position, iter(range(10**6))
+    following.see = lambda pose: (pose + (next(count) % 4 == 0) * np.array([2, 1, 0, 0]), 1.0)
+    assert following.run(2) is Phase.FOLLOWING
+    assert math.dist(before, following.position) < 0.02
+    following.see = lambda _: None
+    assert following.run(3) is Phase.HOLDING
+    following.see, following.head = lambda pose: (pose, 1.0), following.head + (0, 1, 0)
+    assert following.run(0.5) is Phase.FOLLOWING
+
+
+def test_the_battery_may_dip_but_not_stay_low(following):
+    following.volts = 3.09
+    following.run(0.9)
+    following.volts = 3.11
+    assert following.run(3) is Phase.FOLLOWING
+    following.volts = 3.09
+    assert following.run(1.1) is Phase.LANDING
+
+
+def test_without_a_position_it_lands_by_the_clock(following):
+    following.valid = False
+    assert following.run(0.5) is Phase.HOLDING
+    assert following.run(0.7) is Phase.LANDING
+    assert following.run(8) is Phase.LANDED
+    assert following.position[2] == 0
+
+
+def test_requests_and_the_time_limit(following):
+    assert following.run(0.02, land=True) is Phase.LANDING
+    assert following.run(0.02, pilot=True) is Phase.YIELDED
+    assert following.run(1) is Phase.YIELDED
+    assert not np.any(following.commands[-100:])
+    rig = Rig(replace(SAFE, duration=4))
+    assert (rig.run(6), rig.run(1.2)) == (Phase.FOLLOWING, Phase.LANDING)
+
+
+@pytest.mark.parametrize(
+    ("turn", "moved"), [(0.8, (0.9, 1.6)), (2.0, (0, 0.1)), (math.pi, (0, 0.1))]
+)
+def test_it_circles_to_the_face_unless_the_person_turns_away(following, turn, moved):
+    before = following.position
+    following.heading += turn
+    for _ in range(100):
+        following.run(0.1)
+        assert following.distance == pytest.approx(2, abs=0.1)
+    assert moved[0] <= math.dist(before, following.position) <= moved[1]
+    assert abs(following.exposures[-1][3]) <= turn + 0.01
+
+
+def test_it_backs_away_and_keeps_to_floor_ceiling_and_fence():
+    rig = Rig(replace(SAFE, fence=2.0, floor=0.8, ceiling=1.7))
+    rig.run(8)
+    for step, seconds in (((-0.004, 0, 0), 5), ((0.005, 0, 0.001), 9), ((0, 0, -0.003), 7)):
+        for _ in range(seconds * 100):
+            rig.head = rig.head + step
+            assert rig.run(DT) is Phase.FOLLOWING
+            assert rig.distance > 1.5
+    assert rig.position[2] == pytest.approx(0.8, abs=0.02)
+    assert math.hypot(*rig.position[:2]) == pytest.approx(2, abs=0.02)
+    rig.assert_within_limits()
+
+
+def test_trims_undo_a_crooked_camera():
+    rig, mount = (
+        Rig(replace(SAFE, trim_pitch=0.1, trim_yaw=-0.08)),
+        geometry.rotation(-0.08, 0.1, 0),
+    )
+    rig.see = lambda pose: (np.append(mount.T @ pose[:3], pose[3] + 0.08), 1.0)
+    rig.run(12)
+    np.testing.assert_allclose(rig.exposures[-1][:3], [2, 0, 0], atol=0.01)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(*[st.floats(-8, 8) | st.floats(width=32)] * 5), min_size=1, max_size=6))
+def test_no_prediction_breaks_a_limit(predictions):
+    rig = Rig(PRESETS["paper"])
+    rig.run(2)
+    for *pose, presence in predictions:
+        rig.see = lambda _, seen=(pose, min(abs(presence), 1)): seen
+        rig.run(1)
+    rig.assert_within_limits()
+
+
+@pytest.mark.parametrize("change", [{"distance": 0.5}, {"max_speed": math.nan}, {"ceiling": 0.9}])
+def test_unsafe_settings_are_refused(change):
+    with pytest.raises(DeckpilotError):
+        FollowerSettings(**change)
