@@ -264,7 +264,17 @@ def test_a_stalled_link_holds_nothing_up_and_its_backlog_is_not_taken_for_fresh(
         error = abs(prediction.pitch - true_pitch(bench.exposure_of(prediction)))
         assert not fresh or error < 0.08  # the most that pitch moves within the limit of staleness
     assert after[-1].flags == 0
+    assert any(isinstance(message, FramePart) for _, message in bench.fly(0.1))
     assert bench.status().dropped_frames == 0
+
+
+@pytest.mark.parametrize("lost", range(5))
+def test_a_lost_packet_does_not_open_the_network(builds, lost):
+    image, count = RunningImage(builds("tiny")), iter(range(99))
+    obey = image.deck._esp32._obey
+    image.deck._esp32._obey = lambda *command: next(count) == lost or obey(*command)
+    image.boot()
+    assert (image.deck.wifi.ssid, image.deck.wifi.key) == ("simulated", "simulated")
 
 
 def test_a_client_reconnects_with_another_clock(bench):

@@ -128,7 +128,7 @@ def test_it_resumes_after_a_short_loss_and_ignores_single_outliers(following):
     assert math.dist(before, following.position) < 0.02
     following.see = lambda _: None
     assert following.run(3) is Phase.HOLDING
-    following.see, following.head = lambda pose: (pose, 1.0), following.head + (0, 1, 0)
+    following.see, following.head = lambda pose: (pose, 1.0), np.add(following.head, (0, 1, 0))
     assert following.run(0.5) is Phase.FOLLOWING
 
 
@@ -200,7 +200,8 @@ def test_no_prediction_breaks_a_limit(predictions):
     rig = Rig(PRESETS["paper"])
     rig.run(2)
     for *pose, presence in predictions:
-        rig.see = lambda _, seen=(pose, min(abs(presence), 1)): seen
+        seen = pose, min(abs(presence), 1)
+        rig.see = lambda _, seen=seen: seen
         rig.run(1)
     rig.assert_within_limits()
 

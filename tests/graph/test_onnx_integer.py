@@ -12,7 +12,7 @@ from deckpilot.graph.onnx_write import layer_output_name, network_to_onnx
 from deckpilot.graph.session import Session
 from deckpilot.graph.signature import Quantity, Signature
 from deckpilot.quantize.post_training import quantize
-from deckpilot.train.frontnet import VARIANTS, Architecture
+from deckpilot.train.frontnet import Architecture
 from front_end import (
     SMALL,
     count_refusals,
@@ -25,7 +25,10 @@ from front_end import (
     scenes,
 )
 
-ARCHITECTURES = [*map(Architecture, VARIANTS), Architecture("160x32", stateful=True)]
+ARCHITECTURES = [
+    *map(Architecture, ("160x32", "160x16", "80x32")),
+    Architecture("160x32", stateful=True),
+]
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from deckpilot.graph.onnx_file import signature_of
 from deckpilot.graph.session import Session
 from deckpilot.train.checkpoint import load_checkpoint
 from deckpilot.train.export import to_onnx
-from deckpilot.train.frontnet import VARIANTS, Architecture, Frontnet, untrained
+from deckpilot.train.frontnet import Architecture, Frontnet, untrained
 from front_end import no_states, refused, scenes
 
 ROW, COLUMN = np.indices((96, 160))
@@ -26,7 +26,7 @@ FORMULAS = {
 STATEFUL = Architecture("160x16", stateful=True)
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", ["160x32", "160x16", "80x32"])
 def test_published_checkpoints_give_their_authors_outputs(shared, variant):
     data = shared / "data"
     expected = json.loads((data / "frontnet/expected.json").read_text())["outputs"]

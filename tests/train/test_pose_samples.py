@@ -11,7 +11,7 @@ from deckpilot.train import heads
 from deckpilot.train.frontnet import Architecture, untrained
 from deckpilot.train.pooled_conv import pooled_conv
 from deckpilot.train.pose_loss import PoseLoss
-from deckpilot.train.pose_samples import PoseSamples
+from deckpilot.train.pose_samples import PoseSamples, narrowed
 
 GEOMETRIC = Architecture(geometric=True, cells=True, presence=True)
 
@@ -50,6 +50,14 @@ def test_targets_follow_the_image_through_crops_and_mirroring(dots):
     brightest = functional.avg_pool2d(batch.images, 3, 1, 1).flatten(1).argmax(dim=1)
     found = torch.stack([79.5 - brightest % 160, 47.5 - brightest // 160], dim=1)
     assert (found - batch.sighting[:, :2] * geometry.FOCAL_PIXELS)[inside].abs().max() < 2.6
+
+
+def test_narrow_windows_keep_the_head_and_move_its_target(dots):
+    batch = narrowed(draw(dots, GEOMETRIC, pitch_augmentation=True), np.random.default_rng(0))
+    inside = (batch.present > 0) & (batch.sighting[:, 1].abs() < 0.5)
+    brightest = functional.avg_pool2d(batch.images, 3, 1, 1).flatten(1).argmax(dim=1)
+    found = 47.5 - brightest % 96
+    assert (found - batch.sighting[:, 0] * geometry.FOCAL_PIXELS)[inside].abs().max() < 2.6
 
 
 def test_the_papers_models_get_the_crop_as_pitch_and_only_people_in_view(dots):

@@ -73,9 +73,11 @@ def test_the_paper_preset_and_its_guards(data, tmp_path):
     assert load_checkpoint(tmp_path / "run/model.pt").architecture == Architecture("160x16", True)
     assert "epochs is 1, not 2" in failure(*command, 2)
     assert "already holds other files" in failure("train", data, "-o", data)
-    assert "lower the learning rate" in failure(
-        "train", data, "-o", tmp_path / "wild", *SMALL, "--learning-rate", 1e30
-    )
+    for rate in (1e6, 1e30):
+        wild = ("train", data, "-o", tmp_path / str(rate), *SMALL, "--learning-rate", rate)
+        assert "lower the learning rate" in failure(*wild)
+    run("render", "-o", tmp_path / "nobody", "--frames", 20, "--empty", 1)
+    assert "shows a person" in failure("train", tmp_path / "nobody", "-o", tmp_path / "other")
 
 
 def test_two_processes_under_torchrun(data, tmp_path):

@@ -25,7 +25,7 @@ def train(
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A data set's folder.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The run's folder.")],
     preset: Annotated[Preset, typer.Option(help="Sets all that follows.")] = Preset.FAST,
-    variant: Annotated[str | None, typer.Option(help="160x32, 160x16 or 80x32.")] = None,
+    variant: Annotated[str | None, typer.Option(help="fine, 160x32, 160x16 or 80x32.")] = None,
     head: Annotated[Head | None, typer.Option(help="How the pose is read out.")] = None,
     presence: Annotated[bool | None, typer.Option(help="Also say if somebody is there.")] = None,
     pitch_augmentation: Annotated[bool | None, typer.Option(help="Crop at random rows.")] = None,

@@ -38,7 +38,7 @@ class Drone(Protocol):
         """In the world frame; the yaw rate is in radians a second, to the left."""
 
     def stop(self) -> None:
-        """On the ground: the sequence that ends the motors and leaves the drone able to fly again."""
+        """On the ground: end the motors, and leave the drone able to fly again."""
 
     def emergency_stop(self) -> None: ...
 

@@ -69,7 +69,7 @@ def fly(
     interrupts: Interrupts | None = None,
     watch: Callable[[Progress], None] = lambda _: None,
 ) -> Ending:
-    """Whatever is raised on the way, the drone is landed and stopped before this lets it through."""
+    """Whatever is raised on the way, the drone has landed and stopped before it gets through."""
     return _Flight(drone, deck, plan, log, interrupts or Interrupts(), watch).run()
 
 

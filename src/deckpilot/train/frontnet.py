@@ -6,6 +6,7 @@ Attribute names are those of the published checkpoints, which therefore load as 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -16,14 +17,22 @@ from deckpilot.geometry import INPUT_SIZE
 from deckpilot.graph.signature import CROP_ROW, PITCH, POSE, PRESENCE, ROLL, Signature
 from deckpilot.train import heads
 
-# A variant is named for its input's width and its first layer's channels.
+
+class Variant(NamedTuple):
+    size: tuple[int, int]
+    channels: tuple[int, int, int, int]  # of the first layer and the three blocks
+    last_stride: int = 2
+
+
+# The published variants are named for their input's width and their first layer's channels.
 VARIANTS = {
-    "160x32": (INPUT_SIZE, 32),
-    "160x16": (INPUT_SIZE, 16),
-    "80x32": ((INPUT_SIZE[0] // 2, INPUT_SIZE[1] // 2), 32),
+    "160x32": Variant(INPUT_SIZE, (32, 32, 64, 128)),
+    "160x16": Variant(INPUT_SIZE, (16, 16, 32, 64)),
+    "80x32": Variant((INPUT_SIZE[0] // 2, INPUT_SIZE[1] // 2), (32, 32, 64, 128)),
+    # Ours. It spends as many weights on finer feature maps, where distant people still show.
+    "fine": Variant(INPUT_SIZE, (32, 48, 96, 80), last_stride=1),
 }
 PITCH_FEATURES = 8
-_TOTAL_STRIDE = 32
 
 
 @dataclass(frozen=True)
@@ -48,17 +57,17 @@ class Architecture:
 
     @property
     def signature(self) -> Signature:
-        size, _ = VARIANTS[self.variant]
+        size = VARIANTS[self.variant].size
         states = (PITCH, ROLL, CROP_ROW) if self.geometric else (PITCH,) * self.stateful
         return Signature((1, *size), states, POSE + (PRESENCE,) * self.presence)
 
 
 class _Block(nn.Module):
-    """Two 3x3 convolutions, the first of which halves the size."""
+    """Two 3x3 convolutions, the first of which may halve the size."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, stride: int = 2) -> None:
         super().__init__()
-        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride=2, padding=1, bias=False)
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride=stride, padding=1, bias=False)
         self.bn1 = nn.BatchNorm2d(outputs)
         self.conv2 = nn.Conv2d(outputs, outputs, 3, padding=1, bias=False)
         self.bn2 = nn.BatchNorm2d(outputs)
@@ -72,15 +81,15 @@ class Frontnet(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
-        size, channels = VARIANTS[architecture.variant]
+        size, (channels, first, second, third), last_stride = VARIANTS[architecture.variant]
         self.conv = nn.Conv2d(1, channels, 5, stride=2, padding=2, bias=False)
         self.bn = nn.BatchNorm2d(channels)
-        self.layer1 = _Block(channels, channels)
-        self.layer2 = _Block(channels, 2 * channels)
-        self.layer3 = _Block(2 * channels, 4 * channels)
+        self.layer1 = _Block(channels, first)
+        self.layer2 = _Block(first, second)
+        self.layer3 = _Block(second, third, last_stride)
         self.dropout = nn.Dropout(0.5)
-        grid = math.ceil(size[0] / _TOTAL_STRIDE), math.ceil(size[1] / _TOTAL_STRIDE)
-        features = 4 * channels * math.prod(grid)
+        stride = 16 * last_stride
+        features = third * math.prod(math.ceil(side / stride) for side in size)
         if architecture.stateful:
             self.pitch_branch = nn.Sequential(
                 nn.Linear(1, PITCH_FEATURES),
@@ -90,7 +99,7 @@ class Frontnet(nn.Module):
             )
             features += PITCH_FEATURES
         if architecture.cells:
-            self.cells = heads.Cells(4 * channels, grid, _TOTAL_STRIDE * INPUT_SIZE[1] / size[1])
+            self.cells = heads.Cells(third, stride * INPUT_SIZE[1] // size[1])
         else:
             outputs = heads.SIGHTING if architecture.geometric else len(POSE)
             self.fc = nn.Linear(features, outputs + architecture.presence)

@@ -1,16 +1,23 @@
 """The geometric head: from what the camera sees to the drone's level frame.
 
 A sighting is five numbers: the head's offset to the left of and above the crop's centre, in focal
-lengths; the logarithm of its depth in units of `TYPICAL_DEPTH`; and the sine and cosine of phi.
+lengths; the logarithm of its depth in units of `TYPICAL_DEPTH`; and the sine and cosine of the
+face's angle to the line of sight, which unlike phi looks the same anywhere in the image.
 """
 
+from typing import NamedTuple
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from deckpilot.geometry import CENTRE_CROP_ROW, FOCAL_PIXELS, INPUT_SIZE
+from deckpilot.geometry import CENTRE_CROP_ROW, FOCAL_PIXELS
 
 SIGHTING = 5
 TYPICAL_DEPTH = 2.0
+# Most training images hold a person, and they are narrower than the camera's. Presence takes these
+# log-odds out again, so that 0.5 means that the image speaks as much for somebody as against.
+_TRAINING_ODDS = 1.4
 
 
 def level_pose(sighting: Tensor, pitch: Tensor, roll: Tensor, crop_row: Tensor) -> Tensor:
@@ -20,7 +27,9 @@ def level_pose(sighting: Tensor, pitch: Tensor, roll: Tensor, crop_row: Tensor) 
     (sin_roll, cos_roll), (sin_pitch, cos_pitch) = ((a.sin(), a.cos()) for a in (roll, pitch))
     left, up = cos_roll * left - sin_roll * up, sin_roll * left + cos_roll * up
     ray = torch.cat([cos_pitch + sin_pitch * up, left, cos_pitch * up - sin_pitch], dim=1)
-    return torch.cat([ray * (log_depth.exp() * TYPICAL_DEPTH), _angle(sine, cosine)], dim=1)
+    ahead = ray[:, :1]
+    phi = _angle(sine * ahead + cosine * left, cosine * ahead - sine * left)
+    return torch.cat([ray * (log_depth.exp() * TYPICAL_DEPTH), phi], dim=1)
 
 
 def _angle(sine: Tensor, cosine: Tensor) -> Tensor:
@@ -30,43 +39,41 @@ def _angle(sine: Tensor, cosine: Tensor) -> Tensor:
     return side * from_axis + (1 - side) * sine.sign() * (torch.pi / 2)
 
 
+class Votes(NamedTuple):
+    scores: Tensor  # (N, cells): the log-odds that a cell holds the head, against nobody at all
+    sightings: list[Tensor]  # each part as (N, cells)
+    centres: Tensor  # (2, cells): each cell's place, in a sighting's terms
+
+
 class Cells(nn.Module):
     """Each cell of a feature map gives a sighting, and a score for holding the head.
 
     A linear layer must learn every place in the image separately, and adds up what clutter gives
-    elsewhere. Cells share their weights, and a softmax lets the best one speak alone.
+    elsewhere. Cells share their weights, and a softmax lets the best ones speak alone.
     """
 
-    centres: Tensor
-
-    def __init__(self, channels: int, grid: tuple[int, int], cell_pixels: float) -> None:
+    def __init__(self, channels: int, cell_pixels: int) -> None:
         super().__init__()
         self.conv = nn.Conv2d(channels, 1 + SIGHTING, 1)
-        self.cell_pixels = cell_pixels
         self.cell_size = cell_pixels / FOCAL_PIXELS
+
+    def forward(self, features: Tensor) -> Votes:
+        """Any width of image will do; a sighting's place then counts from that image's centre."""
         up, left = (
-            (side / 2 - (torch.arange(cells) + 0.5) * cell_pixels) / FOCAL_PIXELS
-            for side, cells in zip(INPUT_SIZE, grid, strict=True)
+            self.cell_size * ((int(cells) - 1) / 2 - np.arange(int(cells)))
+            for cells in features.shape[2:]
         )
-        centres = torch.stack(torch.meshgrid(left, up, indexing="xy")).flatten(1)
-        self.register_buffer("centres", centres, persistent=False)
+        centres = features.new_tensor(np.reshape(np.meshgrid(left, up), (2, -1)))
+        scores, *parts = self.conv(features).flatten(2).unbind(dim=1)
+        places = [parts[n] * self.cell_size + centres[n] for n in range(2)]
+        return Votes(scores, places + parts[2:], centres)
 
-    def forward(self, features: Tensor) -> Tensor:
-        """(N, 1 + SIGHTING, cells): the scores, then sightings whose place is within the cell."""
-        votes: Tensor = self.conv(features)
-        return votes.flatten(2)
-
-    def sightings(self, votes: Tensor) -> list[Tensor]:
-        """Each part of the sighting as (N, cells)."""
-        places = [votes[:, 1 + n] * self.cell_size + self.centres[n] for n in range(2)]
-        return places + [votes[:, 1 + n] for n in range(2, SIGHTING)]
-
-    def scores(self, votes: Tensor) -> Tensor:
-        """(N, cells + 1): the last, fixed at 0, stands for nobody."""
-        return torch.cat([votes[:, 0], votes[:, 0, :1] * 0], dim=1)
-
-    def merge(self, votes: Tensor) -> tuple[Tensor, Tensor]:
+    def merge(self, votes: Votes) -> tuple[Tensor, Tensor]:
         """The sighting (N, SIGHTING) and presence (N, 1)."""
-        shares = votes[:, 0].softmax(dim=1)
-        parts = [(shares * part).sum(dim=1, keepdim=True) for part in self.sightings(votes)]
-        return torch.cat(parts, dim=1), 1 - self.scores(votes).softmax(dim=1)[:, -1:]
+        best = votes.scores.amax(dim=1, keepdim=True)
+        odds = (votes.scores - best).exp()
+        weights = odds * odds  # sharper than the odds, so that faint clutter pulls less
+        parts = [(weights * part).sum(dim=1, keepdim=True) for part in votes.sightings]
+        sighting = torch.cat(parts, dim=1) / weights.sum(dim=1, keepdim=True)
+        total, sure = odds.sum(dim=1, keepdim=True), (best - _TRAINING_ODDS).sigmoid()
+        return sighting, total * sure / (total * sure + (1 - sure))

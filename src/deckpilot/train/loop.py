@@ -95,9 +95,7 @@ class _Run:
                 progress["step"], value = step + 1, worker.mean(loss.item())
                 progress["loss_sum"] += value
                 if not math.isfinite(value):
-                    raise DeckpilotError(
-                        f"the loss is {value} at step {step}; lower the learning rate"
-                    )
+                    raise _diverged(step)
                 report(step + 1, f"epoch {step // self.steps_per_epoch + 1}, loss {value:.3f}")
                 epoch_ended = (step + 1) % self.steps_per_epoch == 0
                 if worker.rank == 0 and (epoch_ended or time.monotonic() - saved > _SAVE_SECONDS):
@@ -121,6 +119,8 @@ class _Run:
             self.objective.eval()
             with torch.no_grad():
                 scores = self.task.validate(self.worker.device)
+            if not all(map(math.isfinite, scores.values())):
+                raise _diverged(progress["step"])
             if all(scores["loss"] < row["validation_loss"] for row in history):
                 self.task.save_model(self.folder / runs.MODEL_FILE)
             self.objective.train()
@@ -130,6 +130,12 @@ class _Run:
             progress["loss_sum"] = 0.0
         weights = {"objective": self.objective.state_dict(), "optimiser": self.optimiser.state()}
         runs.save_state(self.folder, progress | weights)
+
+
+def _diverged(step: int) -> DeckpilotError:
+    return DeckpilotError(
+        f"the loss is not finite at step {step}; lower the learning rate and give another folder"
+    )
 
 
 def prefetched(

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import torch
 from torch import nn
 
-_WARM_UP, _PLATEAU = 0.02, 0.25  # shares of the run
+_WARM_UP, _PLATEAU = 0.02, 0.1  # shares of the run
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ from deckpilot.train import heads
 from deckpilot.train.frontnet import Frontnet
 from deckpilot.train.pooled_conv import pooled_conv
 
-_PART_WEIGHTS = (3.0, 3.0, 3.0, 1.0, 1.0)  # of a sighting's errors
-_GUIDE_STRIDE, _GUIDE_WEIGHT = 16, 0.3
+_PART_WEIGHTS = (3.0, 3.0, 4.0, 0.8, 0.8)  # of a sighting's errors
 _MIN_GAIN = 0.01
 
 
@@ -27,26 +26,17 @@ class PoseLoss(nn.Module):
         self.model = model
         self.pool_first = pool_first and bool((model.bn.weight > 0).all())
         self.register_buffer("part_weights", torch.tensor(_PART_WEIGHTS), persistent=False)
-        if model.architecture.cells:
-            # A finer set of cells, for training only, tells the early layers where to look.
-            pixels = model.cells.cell_pixels
-            _, rows, columns = model.signature.image_shape
-            finer = rows // _GUIDE_STRIDE, columns // _GUIDE_STRIDE
-            self.guide = heads.Cells(model.layer3.conv1.in_channels, finer, pixels / 2)
 
     def forward(
         self, images: Tensor, states: Tensor, pose: Tensor, sighting: Tensor, present: Tensor
     ) -> Tensor:
         model = self.model
-        middle = model.layer2(model.layer1(self._stem(images)))
-        features = model.layer3(middle).float()
+        features = model.layer3(model.layer2(model.layer1(self._stem(images)))).float()
         with torch.autocast(images.device.type, enabled=False):
             if model.architecture.cells:
                 votes = model.cells(features)
                 loss = self._sighting_error(model.cells.merge(votes)[0], sighting) * present
-                loss = loss + self._cell_loss(model.cells, votes, sighting, present)
-                guided = self._cell_loss(self.guide, self.guide(middle.float()), sighting, present)
-                return (loss + _GUIDE_WEIGHT * guided).mean()
+                return (loss + self._cell_loss(votes, sighting, present)).mean()
             raw = model.last_layer(features, [states[:, :1]])
             if model.architecture.geometric:
                 loss = self._sighting_error(raw[:, : heads.SIGHTING], sighting) * present
@@ -68,15 +58,14 @@ class PoseLoss(nn.Module):
     def _sighting_error(self, predicted: Tensor, sighting: Tensor) -> Tensor:
         return (predicted - sighting).abs() @ self.part_weights
 
-    def _cell_loss(
-        self, cells: heads.Cells, votes: Tensor, sighting: Tensor, present: Tensor
-    ) -> Tensor:
+    def _cell_loss(self, votes: heads.Votes, sighting: Tensor, present: Tensor) -> Tensor:
         """The cells around the head share the score, and each must give the whole sighting."""
-        low, high = cells.centres.aminmax(dim=1)
-        place = sighting[:, :2].clamp(low, high)
-        nearness = (1 - (place[:, :, None] - cells.centres).abs() / cells.cell_size).clamp(min=0)
+        low, high = votes.centres.aminmax(dim=1)
+        offsets = sighting[:, :2].clamp(low, high)[:, :, None] - votes.centres
+        nearness = (1 - offsets.abs() / self.model.cells.cell_size).clamp(min=0)
         shares = nearness.prod(dim=1) * present[:, None]
         wanted = torch.cat([shares, 1 - present[:, None]], dim=1)
-        finding = functional.cross_entropy(cells.scores(votes), wanted, reduction="none")
-        errors = self._sighting_error(torch.stack(cells.sightings(votes), dim=2), sighting[:, None])
+        scores = functional.pad(votes.scores, (0, 1))
+        finding = functional.cross_entropy(scores, wanted, reduction="none")
+        errors = self._sighting_error(torch.stack(votes.sightings, dim=2), sighting[:, None])
         return finding + (errors * shares).sum(dim=1)

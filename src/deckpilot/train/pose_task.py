@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from deckpilot.data.store import FrameStore
@@ -12,10 +13,11 @@ from deckpilot.train.frontnet import Architecture, Frontnet
 from deckpilot.train.loop import Batch, Metrics
 from deckpilot.train.optimisers import Schedule
 from deckpilot.train.pose_loss import PoseLoss
-from deckpilot.train.pose_samples import PoseSamples
+from deckpilot.train.pose_samples import PoseSamples, narrowed
 
-_VALIDATION_SHARE, _MAX_VALIDATION_FRAMES = 0.1, 2000
+_VALIDATION_SHARE, _MAX_VALIDATION_FRAMES = 0.1, 1200
 _VALIDATION_BATCH = 64
+_NARROW_SHARE = 0.88  # of the epochs; the last ones see whole images, as the deck will
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,8 @@ FINE_TUNING_RATE_SHARE = 0.1
 
 PRESETS = {
     "fast": Recipe(
-        Architecture(geometric=True, cells=True, presence=True),
-        Schedule(20, 128, 4e-3, 0.05, "muon", annealed=True, mixed_precision=True),
+        Architecture("fine", geometric=True, cells=True, presence=True),
+        Schedule(20, 128, 3e-3, 0.05, "muon", annealed=True, mixed_precision=True),
     ),
     "paper": Recipe(
         Architecture(stateful=True),
@@ -69,6 +71,9 @@ class PoseTask:
             for frames in dataset.split(share, seed=0)
         )
         self.epoch_size = self.training.size
+        self._narrow_epochs = (
+            int(_NARROW_SHARE * recipe.schedule.epochs) * recipe.architecture.cells
+        )
         self.settings = asdict(recipe) | {
             "labels": _digest(dataset.pose.tobytes() + dataset.pitch.tobytes()),
             "start": start
@@ -77,7 +82,10 @@ class PoseTask:
         del self.settings["schedule"]
 
     def batch(self, epoch: int, samples: range) -> Batch:
-        return self.training.batch(epoch, samples, photometric=True)
+        batch = self.training.batch(epoch, samples, photometric=True)
+        if epoch < self._narrow_epochs:
+            return narrowed(batch, np.random.default_rng([epoch, samples.start]))
+        return batch
 
     def validate(self, device: torch.device) -> Metrics:
         size, loss, errors = self.validation.size, 0.0, torch.zeros(4, device=device)

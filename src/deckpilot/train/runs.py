@@ -31,7 +31,7 @@ def check_folder(folder: Path, settings: Mapping[str, object]) -> None:
         found = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
         raise DeckpilotError(f"{path} is damaged; train into another folder") from error
-    for key in wanted | found:
+    for key in wanted:
         if found.get(key) != wanted.get(key):
             raise DeckpilotError(
                 f"{folder} holds a run whose {key} is {found.get(key)!r}, not {wanted.get(key)!r}; "

@@ -1,6 +1,6 @@
 """From a data set's folder to a trained checkpoint."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from deckpilot.train.checkpoint import load_checkpoint
 from deckpilot.train.loop import Metrics, fit
 from deckpilot.train.machines import joined
 from deckpilot.train.pose_task import PRESETS, PoseTask, Recipe
+from deckpilot.train.runs import check_folder
 
 
 def train(
@@ -29,6 +30,7 @@ def train(
     model = load_checkpoint(start) if start else None
     if model:
         recipe = replace(recipe, architecture=model.architecture)
+    check_folder(folder, asdict(recipe.schedule))  # before the frames, which take long to read
     dataset = Dataset(data)
     with joined(device) as worker:
         folder.parent.mkdir(parents=True, exist_ok=True)

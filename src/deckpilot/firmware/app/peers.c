@@ -78,6 +78,13 @@ void peer_receive(peer_id_t id, const uint8_t *bytes, size_t count, bool is_pack
     }
 }
 
+void peer_forget(peer_id_t id) {
+    if (stream.peer == &peers[id]) {
+        release_stream();
+        stream.every = 0;
+    }
+}
+
 bool peer_is_listening(peer_id_t id) {
     return peers[id].listening;
 }
@@ -138,7 +145,8 @@ size_t peer_compose(peer_id_t id, uint8_t *out, size_t part_bytes) {
 }
 
 void peers_offer_frame(frame_t *frame) {
-    if (stream.every && !stream.frame && frame->number - stream.last_number >= stream.every) {
+    if (stream.every && stream.peer->listening && !stream.frame &&
+        frame->number - stream.last_number >= stream.every) {
         frame->users++;
         stream.frame = frame;
         stream.offset = 0;
@@ -156,10 +164,8 @@ void peers_expire(uint32_t now) {
         if (peer->listening && later_by(now, peer->heard_us) > SILENCE_US) {
             peer->listening = peer->wants_status = false;
             peer->prediction = NULL;
-            if (stream.peer == peer) { /* or the next client would be flooded unasked */
+            if (stream.peer == peer)
                 release_stream();
-                stream.every = 0;
-            }
         }
     }
 }

@@ -1,11 +1,14 @@
 #include "wifi.h"
 
 #include "bring_up.h"
+#include "peers.h"
 #include "settings.h"
 
 enum { SET_SSID = 0x10, SET_KEY = 0x11, CONNECT = 0x20, JOINED = 0x31, CLIENT = 0x32 };
 
-static const uint8_t COMMANDS[] = {SET_SSID, SET_KEY, CONNECT};
+/* Nothing is acknowledged, and an ESP32 that missed the key would open a network without one. So
+ * the texts are repeated, the key first and last. Connecting twice would crash it. */
+static const uint8_t COMMANDS[] = {SET_KEY, SET_SSID, SET_KEY, SET_SSID, SET_KEY, CONNECT};
 static unsigned composed;
 
 bool wifi_has_output(void) {
@@ -37,6 +40,8 @@ void wifi_delivered(void) {
 void wifi_receive(const uint8_t *bytes, size_t count) {
     if (count >= 1 && bytes[0] == JOINED)
         bring_up_report(STAGE_WIFI, true, "Wi-Fi joined");
-    if (count >= 2 && bytes[0] == CLIENT)
+    if (count >= 2 && bytes[0] == CLIENT) {
         log_line(bytes[1] ? "Wi-Fi client connected" : "Wi-Fi client left");
+        peer_forget(PEER_HOST);
+    }
 }

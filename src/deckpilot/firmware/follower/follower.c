@@ -15,6 +15,7 @@
 #define LONGEST_STEP 0.05f
 
 #define CONFIRMATIONS 6 /* sightings that must agree before they are taken as a person */
+#define MAX_DOUBT 12    /* outliers, less the sightings that fitted since */
 #define PRESENT 0.5f
 #define TAKE_OFF_RESERVE_VOLTS 0.5f
 #define STRAYING 0.7f /* metres past the fence or the ceiling */
@@ -142,16 +143,20 @@ bool follower_observe_person(follower_t *follower, uint32_t exposed, const float
         return false;
     }
     const sighting_t sighting = in_world(&follower->settings, drone, exposed, pose);
-    if (track_update(person, &sighting)) {
+    /* Wild predictions sometimes pass the gate, but they do not keep agreeing with each other. */
+    if (follower->doubt < MAX_DOUBT && track_update(person, &sighting)) {
+        follower->doubt -= follower->doubt > 0;
         candidate->sightings = 0;
         return true;
     }
+    follower->doubt += follower->doubt < MAX_DOUBT;
     /* An outlier may be the start of the truth. It replaces the track only after a hold. */
     if (seconds_between(candidate->time, exposed) > STALE || !track_update(candidate, &sighting))
         track_start(candidate, &sighting);
     if (candidate->sightings < CONFIRMATIONS || follower->state == FOLLOWER_FOLLOWING)
         return false;
     *person = *candidate;
+    follower->doubt = 0;
     candidate->sightings = 0;
     return true;
 }

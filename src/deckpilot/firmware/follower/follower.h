@@ -46,7 +46,7 @@ typedef struct {
     track_t person, candidate;
 
     follower_drone_t history[FOLLOWER_HISTORY];
-    uint32_t samples;
+    uint32_t samples, doubt;
     bool has_prediction;
     uint32_t stepped, entered, airborne, predicted, positioned, charged;
     float home[3], anchor[3], landing_height;
