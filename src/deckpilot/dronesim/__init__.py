@@ -1,0 +1,1 @@
+"""A simulated Crazyflie with its deck, in a rendered room."""

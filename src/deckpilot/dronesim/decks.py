@@ -1,0 +1,121 @@
+"""Three AI-decks with one interface: a model in the loop, the firmware image, or the truth."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+from typing import Protocol
+
+import numpy as np
+from onnx import ModelProto
+
+from deckpilot import geometry
+from deckpilot.dronesim.emulated_deck import FRAME_RATE, EmulatedDeck, Pixels
+from deckpilot.dronesim.world import World
+from deckpilot.errors import DeckpilotError
+from deckpilot.firmware.config import suits_the_deck, traits_of
+from deckpilot.firmware.messages import Message, SetCamera, Trait
+from deckpilot.firmware.simulated import RunningImage
+from deckpilot.graph.session import Session
+from deckpilot.graph.states import states_for
+
+# Too small to matter, but like a real camera's noise it tells one frame from the next.
+_PERFECT_NOISE = 1e-4
+
+
+class WorldDeck(Protocol):
+    """Step the world first, then advance the deck to the world's time."""
+
+    camera_stalled: bool
+
+    def send(self, message: Message) -> None: ...
+
+    def receive(self) -> list[Message]: ...
+
+    def advance(self, time: float) -> None: ...
+
+
+@dataclass(frozen=True)
+class Firmware:
+    """A build folder whose flash image is to run."""
+
+    folder: Path
+
+
+Perception = ModelProto | Firmware | None  # None is perfect
+
+
+def deck_for(perception: Perception, world: World) -> WorldDeck:
+    if isinstance(perception, Firmware):
+        return FirmwareDeck(world, perception.folder)
+    return PerfectDeck(world) if perception is None else ModelDeck(world, perception)
+
+
+class ModelDeck(EmulatedDeck):
+    """onnxruntime gives an int8 model's integers exactly, and far sooner than the simulated chip."""
+
+    def __init__(self, world: World, model: ModelProto, build_id: int = 0) -> None:
+        self._session = Session(model)
+        if not suits_the_deck(self._session.signature):
+            raise DeckpilotError(
+                "the model does not give a pose in metres from the deck's camera; use one that does"
+            )
+        super().__init__(world, traits_of(self._session.signature), build_id)
+
+    def predict(
+        self, time: float, pixels: Pixels, pitch: float, roll: float, crop_row: int
+    ) -> Sequence[float]:
+        signature = self._session.signature
+        stages = geometry.reductions(pixels()[None], crop_row)
+        image = next(stage for stage in stages if stage.shape == signature.image_shape)
+        states = states_for(signature, pitch, roll, crop_row)
+        return list(self._session.run(image[None], states[None])[0])
+
+
+class PerfectDeck(EmulatedDeck):
+    """The true pose, with the usual delays, for as long as the head's centre is in the crop."""
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world, Trait.POSE | Trait.PRESENCE | Trait.TAKES_PITCH)
+
+    def predict(
+        self, time: float, pixels: Pixels, pitch: float, roll: float, crop_row: int
+    ) -> Sequence[float]:
+        time, state = self.world.seen_from(time)
+        pose = geometry.relative_pose(*self.world.head(time), np.array(state.position), state.yaw)
+        row, column = geometry.project(pose[:3], state.pitch, state.roll)
+        rows, columns = geometry.INPUT_SIZE
+        in_crop = 0 <= row - crop_row <= rows and 0 <= column <= columns
+        is_seen, noise = in_crop and not self.world.is_hidden(time), Random(time)
+        return [*(value * is_seen + noise.gauss(0, _PERFECT_NOISE) for value in pose), is_seen]
+
+
+class FirmwareDeck:
+    """The flash image on the simulated chip, booted before the world's time goes on."""
+
+    def __init__(self, world: World, folder: Path) -> None:
+        self._image, self._inbox = RunningImage(folder), list[Message]()
+        self._image.boot()
+        self._image.send(SetCamera(FRAME_RATE, 0, 0))
+        self._image.run(0.02)
+        self._time, ahead = world.time, self._image.deck.time - world.time
+        self._image.deck.scene = lambda exposure: world.frame(exposure.time - ahead)
+
+    @property
+    def camera_stalled(self) -> bool:
+        return self._image.deck.camera_stalled
+
+    @camera_stalled.setter
+    def camera_stalled(self, stalled: bool) -> None:
+        self._image.deck.camera_stalled = stalled
+
+    def send(self, message: Message) -> None:
+        self._image.send(message)
+
+    def receive(self) -> list[Message]:
+        messages, self._inbox = self._inbox, []
+        return messages
+
+    def advance(self, time: float) -> None:
+        self._inbox += [message for _, message in self._image.run(time - self._time)]
+        self._time = time

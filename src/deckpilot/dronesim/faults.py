@@ -1,0 +1,77 @@
+"""What can be made to go wrong in a simulated flight."""
+
+import errno
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+from random import Random
+
+import numpy as np
+
+from deckpilot.dronesim.world import World
+from deckpilot.firmware.messages import Message, Prediction
+from deckpilot.host.flight_log import FlightLog
+
+FROM_POWER_ON = -math.inf
+
+
+class Failure(StrEnum):
+    WIFI_STALL = "wifi-stall"  # what was sent meanwhile arrives late, in a burst
+    SILENT_DECK = "silent-deck"
+    NO_FRAMES = "no-frames"
+    REPEATED_FRAME = "repeated-frame"
+    NAN_PREDICTIONS = "nan-predictions"
+    WILD_PREDICTIONS = "wild-predictions"
+    LOW_BATTERY = "low-battery"
+    NO_POSITION = "no-position"
+    FULL_DISK = "full-disk"
+    RADIO_LOSS = "radio-loss"
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`start` is on the scenario's clock. A battery does not recover, nor does a log."""
+
+    failure: Failure
+    start: float = FROM_POWER_ON
+    seconds: float | None = None  # None is for good
+
+    def holds(self, world: World) -> bool:
+        began = 0.0 if self.start == FROM_POWER_ON else world.began + self.start
+        return began <= world.time < began + (self.seconds or math.inf)
+
+
+def failures_now(faults: Sequence[Fault], world: World) -> set[Failure]:
+    return {fault.failure for fault in faults if fault.holds(world)}
+
+
+def corrupted(message: Message, failures: set[Failure], random: Random) -> Message:
+    if not isinstance(message, Prediction):
+        return message
+    outputs = message.outputs.copy()
+    if Failure.WILD_PREDICTIONS in failures:  # each of them could be true, and claims a person
+        x = random.uniform(0.3, 9)
+        outputs[:4] = x, x * random.uniform(-1, 1), random.uniform(-2, 2), random.uniform(-3, 3)
+        outputs[4:] = 1
+    if Failure.NAN_PREDICTIONS in failures:
+        outputs[random.randrange(len(outputs))] = np.nan
+    return replace(message, rest=outputs.tobytes())
+
+
+class FillingLog(FlightLog):
+    """Once the disk is full, a write stores half of its bytes and fails."""
+
+    def __init__(self, path: Path, is_full: Callable[[], bool]) -> None:
+        super().__init__(path)
+        write = self._file.write
+
+        def write_while_there_is_room(data: bytes) -> int:
+            if not is_full():
+                return write(data)
+            write(data[: len(data) // 2])
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+        self._file.write = write_while_there_is_room  # type: ignore[method-assign, assignment]

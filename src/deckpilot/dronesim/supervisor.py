@@ -1,0 +1,72 @@
+"""The stock firmware's supervisor: arming, watchdogs and the lock."""
+
+import math
+from enum import IntFlag
+
+LEVEL_OUT_SECONDS, MOTORS_OFF_SECONDS = 0.5, 2.0
+_STILL_FLYING_SECONDS = 2.0  # after the thrust has ended
+_KEEP_ALIVE_SECONDS = 1.0
+
+
+class Info(IntFlag):
+    """The bits of the log variable `supervisor.info`."""
+
+    CAN_ARM = 1
+    ARMED = 2
+    AUTO_ARM = 4
+    CAN_FLY = 8
+    FLYING = 16
+    TUMBLED = 32
+    LOCKED = 64
+    CRASHED = 128
+
+
+class Supervisor:
+    def __init__(self, auto_arm: bool) -> None:
+        self.auto_arm = self.armed = auto_arm
+        self.locked = False
+        self._silence = 0.0
+        self._without_thrust = math.inf
+        self._keep_alive_left = math.inf
+
+    def arm(self, armed: bool) -> bool:
+        """Whether the request was accepted."""
+        if armed and self.locked:
+            return False
+        self.armed = armed
+        return True
+
+    def lock(self) -> None:
+        self.locked, self.armed = True, False
+
+    def keep_alive(self) -> None:
+        """The first call starts the emergency stop's watchdog, which nothing turns off."""
+        self._keep_alive_left = _KEEP_ALIVE_SECONDS
+
+    def note_setpoint(self) -> None:
+        self._silence = 0.0
+
+    def step(self, has_thrust: bool, dt: float) -> None:
+        self._silence += dt
+        self._keep_alive_left -= dt
+        self._without_thrust = 0.0 if has_thrust else self._without_thrust + dt
+        # Once it levels out, only a setpoint saves it: coming to rest does not.
+        is_watched = (
+            self._without_thrust - self._silence + LEVEL_OUT_SECONDS < _STILL_FLYING_SECONDS
+        )
+        if (is_watched and self._silence > MOTORS_OFF_SECONDS) or self._keep_alive_left < 0:
+            self.lock()
+
+    @property
+    def levels_out(self) -> bool:
+        return self._silence > LEVEL_OUT_SECONDS
+
+    @property
+    def info(self) -> Info:
+        return Info(
+            Info.CAN_ARM * (not self.armed and not self.locked)
+            + (Info.ARMED | Info.CAN_FLY) * self.armed
+            + Info.AUTO_ARM * self.auto_arm
+            + Info.FLYING * (self._without_thrust < _STILL_FLYING_SECONDS)
+            + Info.LOCKED * self.locked
+        )
