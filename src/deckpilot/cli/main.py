@@ -6,14 +6,19 @@ import typer
 
 from deckpilot.cli.build import build
 from deckpilot.cli.demo import demo
+from deckpilot.cli.doctor import doctor
 from deckpilot.cli.evaluate import evaluate
 from deckpilot.cli.export import export
 from deckpilot.cli.flash import flash
+from deckpilot.cli.fly import fly
 from deckpilot.cli.import_ import import_
 from deckpilot.cli.predict import predict
 from deckpilot.cli.profile import profile
 from deckpilot.cli.quantize import quantize
+from deckpilot.cli.record import record
 from deckpilot.cli.render import render
+from deckpilot.cli.report import report
+from deckpilot.cli.sim import sim
 from deckpilot.cli.study import study
 from deckpilot.cli.train import train
 from deckpilot.errors import DeckpilotError
@@ -27,6 +32,10 @@ app = typer.Typer(
 for command in (demo, render, train, evaluate, quantize, build, predict, profile, export):
     app.command()(command)
 app.command()(flash)
+for command in (doctor, fly, sim):
+    app.command()(command)
+app.command()(record)
+app.command()(report)
 app.command("import")(import_)
 app.add_typer(study, name="study")
 

@@ -1,0 +1,53 @@
+"""A flight's progress on standard error."""
+
+import math
+import os
+from contextlib import suppress
+
+from deckpilot.firmware.following import Phase
+from deckpilot.host.flight import Progress
+from deckpilot.host.streams import Outbox
+
+_STANDARD_ERROR = 2
+_REDRAW_SECONDS = 0.2
+
+
+class StatusLine:
+    """Redrawn on a terminal; elsewhere, a line for each phase.
+
+    Its own thread writes it, so a paused terminal or a full pipe never halts the flight.
+    """
+
+    def __init__(self) -> None:
+        self._is_live = os.isatty(_STANDARD_ERROR)
+        self._outbox = Outbox(_write)
+        self._phase: Phase | None = None
+        self._drawn = -math.inf
+
+    def show(self, progress: Progress) -> None:
+        is_due = self._is_live and progress.time - self._drawn > _REDRAW_SECONDS
+        if progress.phase == self._phase and not is_due:
+            return
+        self._phase, self._drawn = progress.phase, progress.time
+        if self._is_live:
+            self._outbox.put(f"\r{describe(progress):<79}", "line")
+        else:
+            self._outbox.put(f"{describe(progress)}\n")
+
+    def close(self) -> None:
+        self._outbox.put("\n" * self._is_live)
+        self._outbox.close()
+
+
+def describe(progress: Progress) -> str:
+    parts = [f"{progress.time:5.1f} s", f"{progress.phase:<10}"]
+    if state := progress.state:
+        person = progress.person
+        away = f"{math.dist(person[:2], state.position[:2]):.2f} m" if person else "unseen"
+        parts += [f"z {state.position[2]:.2f} m", f"person {away}", f"{state.battery_volts:.2f} V"]
+    return "  ".join([*parts, f"{progress.predictions} predictions"])
+
+
+def _write(text: str) -> None:
+    with suppress(OSError):  # the terminal may be gone
+        os.write(_STANDARD_ERROR, text.encode())
