@@ -9,6 +9,7 @@ from deckpilot.codegen.manifest import MANIFEST_FILE, Manifest
 from deckpilot.errors import DeckpilotError
 from deckpilot.files import filling_folder
 from deckpilot.firmware.config import config_header, suits_the_deck
+from deckpilot.firmware.stm32 import write_app
 from deckpilot.firmware.wire import c_header
 from deckpilot.gap8.image import check_bootloader_limits, flash_image
 from deckpilot.gap8.program import Program
@@ -16,6 +17,7 @@ from deckpilot.gap8.toolchain import RUNTIME, compile_program
 from deckpilot.graph.ir import Network
 
 IMAGE_FILE, PROGRAM_FILE, SOURCES_FOLDER = "aideck.img", "aideck.elf", "deck"
+STM32_FOLDER = "stm32"
 APP, PORTS = Path(__file__).with_name("app"), Path(__file__).with_name("ports")
 
 
@@ -23,12 +25,13 @@ def build(
     network: Network, folder: Path, options: BuildOptions = BuildOptions()
 ) -> tuple[Manifest, str | None]:
     """Returns the manifest, and the reason why there is no flash image, if there is none."""
-    owned = (IMAGE_FILE, PROGRAM_FILE, SOURCES_FOLDER)
+    owned = (IMAGE_FILE, PROGRAM_FILE, SOURCES_FOLDER, STM32_FOLDER)
     with filling_folder(folder, MANIFEST_FILE, owned) as staging:
         manifest, reason = write_build(network, staging, options), None
         if not suits_the_deck(network.signature):
             reason = "it is not a pose model for the deck's camera"
         else:
+            write_app(staging / STM32_FOLDER)
             try:
                 _write_firmware(network, staging)
             except DeckpilotError as error:
