@@ -36,7 +36,7 @@ def import_pickle(
     track: Callable[[range], Iterable[int]] = iter,
 ) -> ImportResult:
     """`p_column` says what the column `p` holds; without it, the values have to show that."""
-    _check_output(output)
+    check_replaceable(output)
     with naming(source):
         recording = _Recording(PickledFrame(source), p_column)
     recipe = {"command": "import", "source": source.name, "p_column": recording.p_column}
@@ -81,7 +81,7 @@ class _Recording:
             yield Label(name, pose, pitch, roll, crop_row=crop_row)
 
 
-def _check_output(output: Path) -> None:
+def check_replaceable(output: Path) -> None:
     """Only an earlier import may be replaced; other data sets may be the only copy."""
     if (output / DESCRIPTION_FILE).exists():
         recipe = read_description(output)["recipe"]

@@ -1,0 +1,57 @@
+"""Finding the motion capture's time at a recording's start, from how the drone turned in both."""
+
+import numpy as np
+from scipy.signal import correlate, find_peaks
+
+from deckpilot.data.recording_mocap import Track
+from deckpilot.errors import DeckpilotError
+from deckpilot.geometry import Doubles, wrap_angle
+
+_STEP = 0.01
+_TURN_STEPS = 20  # comparing changes over this long removes mounting angles and the yaw's drift
+_MIN_STEPS = 300
+_MIN_CORRELATION = 0.8
+_REMEDY = "give --offset or --wall-clock, or turn and rock the drone unevenly while recording"
+
+
+def estimate_offset(attitude: Doubles, drone: Track) -> float:
+    """`attitude` is the drone's own: rows of time, yaw, pitch and roll."""
+    if len(attitude) < 2:
+        raise DeckpilotError(f"the recording has no attitude to match the clocks by; {_REMEDY}")
+    angles = attitude[:, 1 : 1 + drone.angles.shape[1]]
+    own = Track(attitude[:, 0], np.zeros((len(attitude), 3)), angles)
+    own_turns = _turns(own)
+    scores = _correlations(_turns(drone), own_turns)
+    peaks = find_peaks(scores, distance=_TURN_STEPS)[0]
+    peaks = peaks[np.argsort(-scores[peaks])]
+    if not len(peaks) or scores[peaks[0]] < _MIN_CORRELATION:
+        raise DeckpilotError(f"the drone's turns match the recording's at no time; {_REMEDY}")
+    before, best, after = scores[peaks[0] - 1 : peaks[0] + 2]
+    if len(peaks) > 1 and 1 - scores[peaks[1]] < 2 * (1 - best) + 0.02:
+        raise DeckpilotError(f"the drone's turns match the recording's at several times; {_REMEDY}")
+    vertex = (before - after) / min(2 * (before - 2 * best + after), -1e-12)
+    lag = peaks[0] + vertex - (len(own_turns) - 1)
+    return float(drone.times[0] - own.times[0] + lag * _STEP)
+
+
+def _turns(track: Track) -> Doubles:
+    angles = track.at(np.arange(track.times[0], track.times[-1], _STEP))[1]
+    return wrap_angle(angles[_TURN_STEPS:] - angles[:-_TURN_STEPS])
+
+
+def _correlations(first: Doubles, second: Doubles) -> Doubles:
+    """For every lag, over the samples that both have. 0 where those are too few or too still."""
+    if min(len(first), len(second)) < _MIN_STEPS:
+        return np.zeros(0)
+
+    def sums(left: Doubles, right: Doubles) -> Doubles:
+        return np.asarray(correlate(left, right, method="fft"))
+
+    has_first, has_second = (1.0 - np.isnan(turns[:, 0]) for turns in (first, second))
+    first, second = np.nan_to_num(first), np.nan_to_num(second)
+    overlap = sums(has_first, has_second)
+    products = sum(sums(left, right) for left, right in zip(first.T, second.T, strict=True))
+    energies = sums((first**2).sum(axis=1), has_second), sums(has_first, (second**2).sum(axis=1))
+    enough = overlap > max(_MIN_STEPS, min(has_first.sum(), has_second.sum()) / 2)
+    enough &= np.minimum(*energies) > overlap * np.radians(0.1) ** 2
+    return np.where(enough, products / np.sqrt(np.maximum(energies[0] * energies[1], 1e-12)), 0)
