@@ -161,8 +161,10 @@ def _fly_real(
         if model and not build_id:
             print(f"\n{model} is not a build folder, so the deck may run another.", file=sys.stderr)
         print(f"\n{describe_plan(plan)}", file=sys.stderr)
-        if not (yes or typer.confirm("Take off?", err=True)):
-            raise DeckpilotError("nothing flew")
+        if not yes:
+            print("Take off? [y/N] ", end="", file=sys.stderr, flush=True)
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise DeckpilotError("nothing flew; answer y to take off")
         name = log or Path(time.strftime("flight-%Y%m%d-%H%M%S.csv"))
         ending, written = fly_and_close(links, plan, name)
     if as_json:

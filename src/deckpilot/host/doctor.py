@@ -15,7 +15,7 @@ from deckpilot.host.links import Links
 from deckpilot.host.survey import Survey, survey
 from deckpilot.host.telemetry import Supervisor
 
-_SURVEY_SECONDS = 1.5
+_SURVEY_SECONDS = 1.0
 _TAKE_OFF_RESERVE_VOLTS = 0.5  # as in the follower
 _NEWEST_PROTOCOL = 12
 _BRIGHTNESS = range(40, 201)

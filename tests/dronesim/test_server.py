@@ -1,0 +1,91 @@
+"""`deckpilot sim` against cflib as it comes, with its own TCP driver."""
+
+import math
+import re
+import signal
+import subprocess
+import sys
+
+import cflib.crtp
+import pytest
+from cflib.crazyflie import Crazyflie as Client
+from cflib.crazyflie.log import LogConfig
+from cflib.crazyflie.syncCrazyflie import SyncCrazyflie
+from cflib.crtp.tcpdriver import TcpDriver
+from cflib.positioning.motion_commander import MotionCommander
+from hypothesis import given
+from hypothesis import strategies as st
+
+from commands import failure
+from deckpilot.dronesim.crazyflie import Crazyflie
+from deckpilot.dronesim.crtp import CrtpService
+from deckpilot.dronesim.supervisor import Info
+from live_sim import listening, simulator, until
+
+
+@pytest.fixture(autouse=True)
+def only_tcp(monkeypatch):
+    monkeypatch.setattr(cflib.crtp, "CLASSES", [TcpDriver])
+
+
+def logged(client, *names):
+    rows, block = [], LogConfig("test", 10)
+    for name in names:
+        block.add_variable(name)
+    block.data_received_cb.add_callback(lambda _, values, __: rows.append(values))
+    client.log.add_config(block)
+    block.start()
+    return rows
+
+
+def test_the_command_serves_cflib_twice_and_ends_quietly():
+    command = [sys.executable, "-m", "deckpilot", "sim", "--port", "0", "--perfect"]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as process:
+        try:
+            uri = re.search(r"tcp://127\.0\.0\.1:\d+", process.stdout.readline())[0]
+            for before, after in [("0", "1"), ("1", "0")]:
+                with SyncCrazyflie(uri, Client()) as link:
+                    parameters = link.cf.param
+                    assert parameters.get_value("commander.enHighLevel") == before
+                    parameters.set_value("commander.enHighLevel", after)
+                    until(lambda p=parameters, a=after: p.values["commander"]["enHighLevel"] == a)
+                    assert until(logged(link.cf, "pm.vbat").copy)[0]["pm.vbat"] > 4
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=30)[1] == ""
+        finally:
+            process.kill()
+
+
+def test_motion_commander_flies_and_silence_locks():
+    with simulator(auto_arm=False) as sim, SyncCrazyflie(sim.uri, Client()) as link:
+        rows = logged(link.cf, "stateEstimate.pitch", "stateEstimate.yaw", "supervisor.info")
+        link.cf.supervisor.send_arming_request(True)
+        until(lambda: link.cf.supervisor.is_armed)
+        motion = MotionCommander(link)
+        motion.take_off(0.5, 1.0)
+        try:
+            motion.start_linear_motion(0.8, 0, 0, 45)
+            until(lambda: sim.drone.true.position[0] > 0.2)
+        finally:
+            motion._thread.stop()
+        assert min(row["stateEstimate.pitch"] for row in rows) < -5  # nose down
+        assert 0 < sim.drone.true.yaw < math.pi
+        assert sim.drone.true.position[2] > 0.2
+        until(lambda: rows[-1]["supervisor.info"] & Info.LOCKED)
+
+
+def test_a_port_in_use_is_named():
+    with listening() as (listener, _):
+        port = listener.getsockname()[1]
+        assert f"port {port}" in failure("sim", "--port", port, "--perfect")
+
+
+@given(st.lists(st.tuples(st.integers(0, 255), st.binary(max_size=30)), max_size=20))
+def test_no_packet_breaks_the_service(packets):
+    service = CrtpService(Crazyflie(0))
+    for header, data in packets:
+        assert len(service.answer(bytes([header]) + data) or b"") <= 31
+        service.drone.step(0.01)
+        assert all(len(packet) <= 31 for packet in service.tick())
+    assert all(map(math.isfinite, service.drone.true.position))

@@ -1,0 +1,125 @@
+"""cflib under our driver, against the simulator."""
+
+import math
+import threading
+import time
+
+import pytest
+
+from deckpilot.dronesim.supervisor import Info
+from deckpilot.errors import DeckpilotError
+from deckpilot.firmware.messages import StatusRequest
+from deckpilot.host import cflib_link
+from deckpilot.host.links import connect
+from deckpilot.host.telemetry import HEALTH, DroneClock, Telemetry
+from live_sim import listening, relayed, simulator, until
+
+
+@pytest.mark.parametrize("protocol", [7, 10, 12])
+def test_arming_signs_and_stopping_in_each_protocol(protocol, capfd, recwarn):
+    with simulator(protocol, auto_arm=False) as sim, connect(sim.uri) as (drone, _):
+        drone.arm()
+
+        def forwards_and_left():
+            drone.send_velocity((1, 0, 0.5), 1)
+            state = drone.next_state(0.02)
+            return state and state.pitch > 0.1 and state.yaw > 0.1 and state
+
+        state = until(forwards_and_left)
+        assert state.position_valid
+        assert state.time <= drone.now()
+        assert min(sim.drone.true.yaw, sim.drone.true.velocity[0]) > 0
+        drone.stop()
+        until(lambda: not sim.drone.supervisor.armed)
+        drone.emergency_stop()
+        until(lambda: (state := drone.next_state(0.02)) and not state.can_fly)
+    assert capfd.readouterr() == ("", "")
+    assert not recwarn.list
+
+
+def test_after_a_reset_the_state_and_the_commands_come_back():
+    with simulator() as sim, relayed(sim.uri) as relay, connect(relay.uri) as (drone, deck):
+        relay.reset()
+        drone.send_velocity((0, 0, 0), 0)
+        until(lambda: deck.stream.reconnections)
+        since = drone.now()
+        until(lambda: (state := drone.next_state(0.02)) and state.time > since)
+        deck.send(StatusRequest(5))
+        assert until(deck.receive)[0].token == 5
+        drone.emergency_stop()
+        until(lambda: sim.drone.info & Info.LOCKED)
+
+
+def test_nothing_blocks_or_spins_once_the_peer_is_gone():
+    threads = set(threading.enumerate())
+    with simulator() as sim:
+        link = connect(sim.uri, sim.uri.removeprefix("tcp://"))
+        drone, deck = link.__enter__()
+        assert len(sim._clients) == 1
+    until(lambda: not drone.next_state(0.05))
+    used = time.process_time()
+    for _ in range(25):
+        drone.send_velocity((0, 0, 0), 0)
+        deck.send(StatusRequest(0))
+        assert drone.next_state(0.02) is None
+    assert time.process_time() - used < 0.25  # processor time, which load does not raise
+    drone.emergency_stop()
+    link.__exit__(None, None, None)
+    until(lambda: set(threading.enumerate()) <= threads)
+
+
+def test_a_driver_that_blocks_as_the_radios_does_holds_up_no_caller(monkeypatch):
+    with simulator() as sim, connect(sim.uri) as (drone, _):
+        release, sent = threading.Event(), []
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                cflib_link.TcpDriver, "send_packet", lambda _, p: (release.wait(), sent.append(p))
+            )
+            for speed in range(100):
+                drone.send_velocity((speed, 0, 0), 0)
+            assert not sent
+            release.set()
+            until(lambda: any(bytes(p.data[1:5]) == b"\0\0\xc6B" for p in sent))  # 99.0
+        assert sum(packet.port == 7 for packet in sent) <= 2
+
+
+def test_a_silent_peer_is_given_up_and_gets_crtp_back(monkeypatch):
+    monkeypatch.setattr(cflib_link, "ANSWER_SECONDS", 0.2)
+    with listening() as (listener, uri):
+        with pytest.raises(DeckpilotError, match="does not answer"), connect(uri):
+            pass
+        with listener.accept()[0] as peer, peer.makefile("rb") as stream:
+            heard = stream.read()
+    assert heard.startswith(b"\x04\x00\x59\x01\x21\x01")
+    assert heard.endswith(b"\x04\x00\x59\x01\x21\x00")
+
+
+def test_the_clock_follows_the_quickest_packet_across_a_wrap_and_a_reboot():
+    clock = DroneClock()
+    assert clock.host_time(2**24 - 20, 100.050) == 100.050
+    assert clock.host_time(2**24 - 10, 100.052) == 100.052
+    assert clock.host_time(0, 100.500) == pytest.approx(100.062, abs=1e-4)
+    assert clock.host_time(9000, 109.100) == pytest.approx(109.062, abs=3e-3)
+    assert clock.host_time(5, 120.0) == 120.0
+
+
+@pytest.mark.parametrize(
+    ("deck", "estimator", "health", "problem"),
+    [
+        ("bcFlow2", "2", {"kalman.varX": 100}, None),
+        ("bcFlow2", "2", {"kalman.varPX": 3}, "converged"),
+        ("bcFlow2", "2", {"kalman.varZ": math.nan}, "converged"),
+        ("bcFlow2", "1", {}, "Kalman"),
+        ("bcLighthouse4", "2", {}, None),
+        ("bcLighthouse4", "2", {"kalman.varX": 100}, "converged"),
+        ("bcZRanger2", "2", {}, "no positioning"),
+        ("bcAI", "2", {"locSrvZ.tick": 77}, None),
+    ],
+)
+def test_when_a_position_is_valid(deck, estimator, health, problem):
+    telemetry = Telemetry({"deck": {deck: "1"}, "stabilizer": {"estimator": estimator}})
+    telemetry.take_health(dict.fromkeys(HEALTH, 0.001), 0)
+    telemetry.take_health(dict.fromkeys(HEALTH, 0.001) | health, 0.1)
+    found = telemetry.position_problem(0.2)
+    assert problem in found if problem else found is None
+    assert telemetry.position_problem(5)

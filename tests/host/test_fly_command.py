@@ -1,0 +1,181 @@
+"""The real `fly`, as a process of its own, against the simulator over sockets."""
+
+import json
+import math
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import pandas as pd
+import pytest
+
+from commands import failure, run_json
+from deckpilot.dronesim.supervisor import Info
+from deckpilot.firmware.following import Phase
+from deckpilot.firmware.messages import Trait
+from deckpilot.host import doctor, signals, status_line
+from deckpilot.host.flight import Progress
+from live_sim import relayed, simulator, until
+
+
+@contextmanager
+def flying(folder, uri, *options):
+    command = [sys.executable, "-m", "deckpilot", "fly", "--uri", uri, "--yes", "--json"]
+    command += ["--preset", "paper", "--log", str(folder / "flight.csv"), *options]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def climbed(sim, process, height):
+    until(lambda: sim.drone.true.position[2] > height or process.poll() is not None, 120)
+    assert process.poll() is None, process.communicate()
+
+
+def finished(process):
+    output, errors = process.communicate(timeout=60)
+    assert "Traceback" not in errors
+    return process.returncode, json.loads(output)
+
+
+def assert_landed_and_able_to_fly_again(sim):
+    until(lambda: sim.drone.airframe.on_ground and not sim.pilot)
+    assert sim.drone.airframe.hardest_impact < 1.5
+    assert sim.drone._released, "the watchdog is about to lock it"
+    assert not sim.drone.info & Info.LOCKED
+
+
+def test_a_whole_flight_which_outlives_a_reset_of_the_decks_socket(tmp_path):
+    with simulator() as sim, relayed(sim.deck_address) as relay:
+        with flying(tmp_path, sim.uri, "--deck", relay.uri, "--duration", "3") as process:
+            climbed(sim, process, 0.3)
+            relay.reset()
+            code, result = finished(process)
+        assert (code, result["ended"], result["reason"]) == (0, "landed", "the time is up")
+        assert_landed_and_able_to_fly_again(sim)
+        head = sim.world.head(sim.world.time)[0]
+        assert math.dist(head[:2], sim.drone.true.position[:2]) == pytest.approx(1.3, abs=0.4)
+    log = pd.read_csv(result["log"])
+    assert set(log.kind) == {"event", "state", "attitude", "prediction", "person", "setpoint"}
+    assert log[log.kind == "state"].z_m.max() == pytest.approx(head[2], abs=0.3)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_lands(tmp_path, number):
+    with simulator() as sim, flying(tmp_path, sim.uri) as process:
+        climbed(sim, process, 0.1)
+        process.send_signal(number)
+        code, result = finished(process)
+        assert (code, result["ended"], result["reason"]) == (0, "landed", "asked to stop")
+        assert_landed_and_able_to_fly_again(sim)
+
+
+def test_a_second_ctrl_c_stops_the_motors(tmp_path):
+    with simulator() as sim, flying(tmp_path, sim.uri) as process:
+        climbed(sim, process, 0.55)
+        process.send_signal(signal.SIGINT)
+        until(lambda: "landing" in (tmp_path / "flight.csv").read_text())
+        time.sleep(1.05)
+        process.send_signal(signal.SIGINT)
+        code, result = finished(process)
+        assert (code, result["ended"]) == (1, "motors cut")
+        assert sim.drone.info & Info.LOCKED
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGHUP", "SIGTSTP", "SIGQUIT"])
+def test_a_hasty_double_signal_only_lands(name):
+    number = signal.Signals[name]
+    before = signal.getsignal(number)
+    with signals.landing_on_signals() as interrupts:
+        signal.raise_signal(number)
+        signal.raise_signal(number)
+    assert (interrupts.land, interrupts.cut_motors) == (True, False)
+    assert signal.getsignal(number) == before
+
+
+def test_a_killed_process_leaves_its_log_up_to_the_last_second(tmp_path):
+    with simulator() as sim, flying(tmp_path, sim.uri) as process:
+        climbed(sim, process, 0.1)
+        height, then = sim.drone.estimate.position[2], sim.drone.time
+        until(lambda: sim.drone.time > then + 1)
+        process.kill()
+        process.wait()
+    assert pd.read_csv(tmp_path / "flight.csv").query("kind == 'state'").z_m.iloc[-1] >= height
+
+
+def test_a_drone_that_falls_silent_is_not_reported_landed(tmp_path):
+    with simulator() as sim, relayed(sim.uri) as relay, flying(tmp_path, relay.uri) as process:
+        climbed(sim, process, 0.1)
+        relay.silent = True
+        code, result = finished(process)
+        assert (code, result["ended"]) == (1, "link lost")
+        assert sim.drone.info & Info.LOCKED
+    assert "link lost" in pd.read_csv(result["log"]).text.iloc[-1]
+
+
+@pytest.mark.parametrize(
+    ("positioning", "traits", "words"),
+    [
+        (False, Trait.POSE | Trait.PRESENCE, "no position estimate"),
+        (True, Trait.POSE, "--blind-seconds"),
+    ],
+)
+def test_refusals_start_no_motor(tmp_path, monkeypatch, positioning, traits, words):
+    monkeypatch.setattr(doctor, "_SURVEY_SECONDS", 0.3)
+    with simulator(positioning=positioning) as sim:
+        sim.deck.traits = traits
+        assert words in failure("fly", "--uri", sim.uri, "--yes", "--log", tmp_path / "log.csv")
+        assert sim.drone.airframe.thrust == 0
+    assert not list(tmp_path.iterdir())
+
+
+def test_it_asks_and_an_empty_answer_is_no(monkeypatch, capfd):
+    monkeypatch.setattr(doctor, "_SURVEY_SECONDS", 0.3)
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+    monkeypatch.setattr("sys.stdin.readline", lambda: "\n")
+    with simulator() as sim:
+        assert "nothing flew" in failure("fly", "--uri", sim.uri)
+        assert sim.drone.airframe.thrust == 0
+    assert "2 m away" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "--uri"),
+        (["--uri", "tcp://127.0.0.1:1"], "--yes"),
+        (["--uri", "tcp://127.0.0.1:1", "--sim"], "no real drone"),
+        (["--uri", "tcp://127.0.0.1:1", "--scenario", "walk"], "add --sim"),
+        (["--sim", "--distance", "0.2"], "distance must be"),
+        (["--sim", "--speed", "nan"], "speed must be"),
+        (["--sim", "--trim-pitch", "45"], "degrees"),
+        (["--sim", "--blind-seconds", "0"], "--blind-seconds"),
+        (["--sim", "--scenario", "dance"], "no scenario"),
+        (["--sim", "--firmware"], "build folder"),
+    ],
+)
+def test_bad_arguments(arguments, words):
+    assert words in failure("fly", *arguments)
+
+
+def test_a_simulated_flight_prints_its_scores():
+    result = run_json("fly", "default", "--sim", "--seed", 1, "--duration", 0.5)
+    assert result["ended"] == "landed"
+    assert min(result[key] for key in ("distance_error_m", "altitude_error_m", "closest_m")) > 0
+
+
+def test_the_status_line_is_redrawn_only_on_a_terminal(capfd, monkeypatch):
+    for is_terminal, separator in [(False, "\n"), (True, "\r")]:
+        monkeypatch.setattr("os.isatty", lambda _, answer=is_terminal: answer)
+        line = status_line.StatusLine()
+        for second in range(3):
+            line.show(Progress(second, Phase.HOLDING, None, None, 7))
+        line.close()
+        shown = capfd.readouterr().err
+        assert separator in shown
+        assert ("2.0 s  holding" in shown) == is_terminal
