@@ -16,7 +16,6 @@
 #include "log.h"
 #include "param.h"
 #include "planner.h"
-#include "static_mem.h"
 #include "supervisor.h"
 #include "usec_time.h"
 
@@ -33,7 +32,6 @@ _Static_assert(CONFIG_APP_STACKSIZE >= 400, "set CONFIG_APP_STACKSIZE to 400 or 
 static onboard_t onboard;
 static craft_t craft;
 static QueueHandle_t arrivals;
-STATIC_MEM_QUEUE_ALLOC(arrivals, QUEUED_PACKETS, sizeof(CPXPacket_t));
 
 static struct {
     const char *group, *name;
@@ -136,7 +134,10 @@ void appMain(void) {
     for (size_t i = 0; i < READINGS; i++)
         readings[i].id = logGetVarId(readings[i].group, readings[i].name);
     const logVarId_t external_position = logGetVarId("locSrvZ", "tick");
-    arrivals = STATIC_MEM_QUEUE_CREATE(arrivals);
+    /* STATIC_MEM_QUEUE_ALLOC would take core-coupled memory, which the firmware all but fills. */
+    static uint8_t storage[QUEUED_PACKETS * sizeof(CPXPacket_t)];
+    static StaticQueue_t queue;
+    arrivals = xQueueCreateStatic(QUEUED_PACKETS, sizeof(CPXPacket_t), storage, &queue);
     cpxRegisterAppMessageHandler(on_packet);
 
     for (TickType_t woken = xTaskGetTickCount();; vTaskDelayUntil(&woken, M2T(PERIOD_MS))) {
