@@ -6,15 +6,14 @@ from typing import Annotated
 import typer
 
 from deckpilot.cli.common import AsJson, print_json
+from deckpilot.cli.doctor import URI_HELP, DeckAddress
 from deckpilot.errors import DeckpilotError
 
 
 def record(
-    uri: Annotated[str, typer.Option(help="The Crazyflie's address, as cflib writes it.")],
+    uri: Annotated[str, typer.Option(help=URI_HELP)],
     output: Annotated[Path, typer.Option("--output", "-o", help="A new folder to write.")],
-    deck: Annotated[
-        str | None, typer.Option(help="The deck's host or serial port. Default: a tcp:// URI's.")
-    ] = None,
+    deck: DeckAddress = None,
     seconds: Annotated[
         float | None, typer.Option(help="How long to record. Default: until Ctrl-C.")
     ] = None,

@@ -1,7 +1,6 @@
 """Finding the motion capture's time at a recording's start, from how the drone turned in both."""
 
 import numpy as np
-from scipy.signal import correlate, find_peaks
 
 from deckpilot.data.recording_mocap import Track
 from deckpilot.errors import DeckpilotError
@@ -22,12 +21,13 @@ def estimate_offset(attitude: Doubles, drone: Track) -> float:
     own = Track(attitude[:, 0], np.zeros((len(attitude), 3)), angles)
     own_turns = _turns(own)
     scores = _correlations(_turns(drone), own_turns)
-    peaks = find_peaks(scores, distance=_TURN_STEPS)[0]
+    peaks = 1 + np.flatnonzero((scores[1:-1] > scores[:-2]) & (scores[1:-1] >= scores[2:]))
     peaks = peaks[np.argsort(-scores[peaks])]
     if not len(peaks) or scores[peaks[0]] < _MIN_CORRELATION:
         raise DeckpilotError(f"the drone's turns match the recording's at no time; {_REMEDY}")
     before, best, after = scores[peaks[0] - 1 : peaks[0] + 2]
-    if len(peaks) > 1 and 1 - scores[peaks[1]] < 2 * (1 - best) + 0.02:
+    rival = scores[peaks[np.abs(peaks - peaks[0]) > _TURN_STEPS]].max(initial=0)
+    if 1 - rival < 2 * (1 - best) + 0.02:
         raise DeckpilotError(f"the drone's turns match the recording's at several times; {_REMEDY}")
     vertex = (before - after) / min(2 * (before - 2 * best + after), -1e-12)
     lag = peaks[0] + vertex - (len(own_turns) - 1)
@@ -45,7 +45,9 @@ def _correlations(first: Doubles, second: Doubles) -> Doubles:
         return np.zeros(0)
 
     def sums(left: Doubles, right: Doubles) -> Doubles:
-        return np.asarray(correlate(left, right, method="fft"))
+        lags = len(left) + len(right) - 1
+        size = 1 << lags.bit_length()
+        return np.fft.irfft(np.fft.rfft(left, size) * np.fft.rfft(right[::-1], size))[:lags]
 
     has_first, has_second = (1.0 - np.isnan(turns[:, 0]) for turns in (first, second))
     first, second = np.nan_to_num(first), np.nan_to_num(second)

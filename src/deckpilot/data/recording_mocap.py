@@ -8,7 +8,6 @@ from typing import TextIO
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.transform import Rotation
 
 from deckpilot.data.table import Block, Table
 from deckpilot.errors import DeckpilotError, naming
@@ -169,5 +168,12 @@ def _track(body: str, rows: NDArray[np.int_], times: Doubles, values: Doubles) -
             raise DeckpilotError(
                 f"row {row}: the {body}'s quaternion is not of length 1; correct it"
             )
-        turn = Rotation.from_quat(turn).as_euler("ZYX")
+        turn = _yaw_pitch_roll(turn)
     return Track(times[seen], position[seen], turn)
+
+
+def _yaw_pitch_roll(quaternions: Doubles) -> Doubles:
+    x, y, z, w = quaternions.T / np.linalg.norm(quaternions, axis=1)
+    yaw = np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
+    roll = np.arctan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y))
+    return np.column_stack([yaw, np.arcsin(np.clip(2 * (w * y - x * z), -1, 1)), roll])
