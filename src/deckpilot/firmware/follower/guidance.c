@@ -14,6 +14,7 @@
 #define TURNED_AWAY_ANGLE 1.1f
 #define ORBIT_REACH 1.0f /* beyond the distance to keep; further off, the heading is a guess */
 #define SURE_HEADING 0.85f
+#define TAKE_OFF_SPEED 0.35f
 
 float wrapped(float angle) {
     return angle - 2 * PI * floorf((angle + PI) / (2 * PI));
@@ -85,6 +86,9 @@ static follower_command_t stay(const follower_t *follower, const follower_drone_
         const float gain = i < 2 ? RANGE_GAIN : HEIGHT_GAIN;
         wanted.velocity[i] = gain * (follower->anchor[i] - drone->position[i]);
     }
+    /* A drone with decks climbs slower than asked until its velocity loop has learnt the weight. */
+    if (follower->state == FOLLOWER_TAKING_OFF)
+        wanted.velocity[2] = fmaxf(wanted.velocity[2], TAKE_OFF_SPEED);
     return wanted;
 }
 
