@@ -35,3 +35,41 @@ def offline(
     table = r2_table(study_offline(output, plan, data=data, test=test, jobs=jobs), "plain")
     print(f"Wrote {output / PAGE_FILE}. Median R² on the test set, and its range over the seeds:")
     print_table(table.header, table.rows)
+
+
+@study.command()
+def flights(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The study's folder.")],
+    stateless: Annotated[
+        Path | None, typer.Option(help="A model without a pitch input; trained if not given.")
+    ] = None,
+    stateful: Annotated[
+        Path | None, typer.Option(help="A model with a pitch input; trained if not given.")
+    ] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="stateless, stateful, shipped, shipped-no-gimbal or perfect; repeatable."
+        ),
+    ] = None,
+    scenario: Annotated[
+        list[str] | None, typer.Option(help="stand, kneel, walk, turn or leave; repeatable.")
+    ] = None,
+    subjects: Annotated[int, typer.Option(help="How many people.")] = 3,
+    runs: Annotated[int, typer.Option(help="Flights with each, in different rooms.")] = 5,
+    frames: Annotated[int | None, typer.Option(min=1, help="To render for training.")] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="Of training.")] = None,
+    jobs: Annotated[int, typer.Option(min=1, help="Flights at a time.")] = 1,
+) -> None:
+    """Fly the paper's closed-loop experiments in simulation. Repeat it to resume."""
+    from deckpilot.studies.flights import study_flights
+    from deckpilot.studies.flights_plan import Plan
+    from deckpilot.studies.flights_report import PAGE_FILE, errors_table
+
+    options: dict[str, Any] = {"frames": frames, "epochs": epochs}
+    training = {name: value for name, value in options.items() if value is not None}
+    plan = Plan(tuple(only or ()), tuple(scenario or ()), subjects, runs, **training)
+    results = study_flights(output, plan, stateless=stateless, stateful=stateful, jobs=jobs)
+    table = errors_table(results)
+    print(f"Wrote {output / PAGE_FILE}. Errors over the last second, as median (worst):")
+    print_table(table.header, table.rows)

@@ -20,7 +20,7 @@ from deckpilot.graph.session import Session
 from deckpilot.graph.states import states_for
 
 # Too small to matter, but like a real camera's noise it tells one frame from the next.
-_PERFECT_NOISE = 1e-4
+_PERFECT_NOISE = 1e-3
 
 
 class WorldDeck(Protocol):
@@ -52,7 +52,7 @@ def deck_for(perception: Perception, world: World) -> WorldDeck:
 
 
 class ModelDeck(EmulatedDeck):
-    """onnxruntime gives an int8 model's integers exactly, and far sooner than the simulated chip."""
+    """onnxruntime gives an int8 model's integers exactly, and sooner than the simulated chip."""
 
     def __init__(self, world: World, model: ModelProto, build_id: int = 0) -> None:
         self._session = Session(model)
@@ -86,7 +86,7 @@ class PerfectDeck(EmulatedDeck):
         row, column = geometry.project(pose[:3], state.pitch, state.roll)
         rows, columns = geometry.INPUT_SIZE
         in_crop = 0 <= row - crop_row <= rows and 0 <= column <= columns
-        is_seen, noise = in_crop and not self.world.is_hidden(time), Random(time)
+        is_seen, noise = bool(in_crop) and not self.world.is_hidden(time), Random(time)
         return [*(value * is_seen + noise.gauss(0, _PERFECT_NOISE) for value in pose), is_seen]
 
 

@@ -119,11 +119,10 @@ def simulate(
     ):
         ending = fly(rig, rig, plan, flight_log, interrupts, recorder.watch)
     recorder.phase = Phase.REFUSED if ending.ended == "refused" else Phase.LANDED
-    rest = world.time + 0.2
-    while world.time < rest or (
-        not drone.airframe.on_ground and world.time < rest + _SETTLING_SECONDS
-    ):
+    ended_at = aloft_at = world.time
+    while world.time < min(aloft_at + 0.2, ended_at + _SETTLING_SECONDS):
         rig.tick()
+        aloft_at = aloft_at if drone.airframe.on_ground else world.time
 
     ended = ending.ended
     if ended == "landed" and drone.airframe.hardest_impact > _CRASH_SPEED:

@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 from deckpilot import geometry, shipped
 from deckpilot.codegen.build import build
 from deckpilot.data.crops import in_view
+from deckpilot.dronesim.flight import PAPER_PLAN, simulate
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.bench import Bench
-from deckpilot.evaluate.models import load_network
+from deckpilot.evaluate.models import load_model, load_network
 from deckpilot.evaluate.profile import LayerProfile, profile
 from deckpilot.files import filling_folder
 from deckpilot.gap8.chip import CLUSTER_MAX_HZ
@@ -21,8 +22,9 @@ from deckpilot.graph.states import states_for
 from deckpilot.report.page import Picture, Section, Table, write_page
 from deckpilot.report.plots import stacked_bars
 from deckpilot.scene.takes import Frame, TakeOptions, render_take
+from deckpilot.studies.demo_animation import FRAME_RATE, animation
 
-REPORT_FILE = "report.html"
+REPORT_FILE, ANIMATION_FILE, LOG_FILE = "report.html", "flight.webp", "flight.csv"
 _LEAD = (
     "The shipped int8 model, compiled for the GAP8 and run on the built-in simulator. "
     "The frames are rendered, and show people and rooms that the model was not trained on."
@@ -32,12 +34,14 @@ _CROP = slice(geometry.CENTRE_CROP_ROW, geometry.CENTRE_CROP_ROW + geometry.INPU
 
 
 def run_demo(folder: Path, announce: Callable[[str], None] = print) -> Path:
-    """Build, render, simulate and profile. Returns the page's path."""
+    """Build, render, simulate, profile and fly. Returns the page's path."""
     with filling_folder(folder, REPORT_FILE) as staging:
         announce("Building the shipped model. The first run also compiles the tools, for a minute.")
         build(load_network(Path(shipped.NAME)), staging / "build")
         announce("Rendering frames and running them on the simulated GAP8.")
         sections = [_predictions(Bench(staging / "build")), _cycles(profile(staging / "build"))]
+        announce("Flying the simulated Crazyflie.")
+        sections.append(_flight(staging))
         for section in sections:
             announce(str(section.parts[0]))
         write_page(staging / REPORT_FILE, "deckpilot demo", _LEAD, sections)
@@ -115,5 +119,28 @@ def _cycles(layers: list[LayerProfile]) -> Section:
             f"{cycles / CLUSTER_MAX_HZ * 1e3:.1f} ms at {CLUSTER_MAX_HZ / 1e6:.0f} MHz.",
             Picture.of(figure, "Each layer's cycles, by what the cores were doing"),
             Table(["layer", "cycles", "MACs", "MAC/cycle", "L1 bytes"], rows),
+        ],
+    )
+
+
+def _flight(folder: Path) -> Section:
+    model, log = load_model(folder / "build"), folder / LOG_FILE
+    flight = simulate(model, "kneel", _SEED, log=log, frame_rate=FRAME_RATE)
+    picture = Picture(animation(flight), "A simulated flight, animated", "image/webp")
+    (folder / ANIMATION_FILE).write_bytes(picture.data)
+    outcome = f"The simulated flight ended: {flight.ended}, as {flight.reason}."
+    if flight.distance_error_m is not None:
+        outcome += (
+            f" In its last second it was {flight.distance_error_m:.2f} m off in distance and "
+            f"{flight.altitude_error_m:.2f} m in altitude."
+        )
+    return Section(
+        "Flight",
+        [
+            outcome,
+            f"The drone is to fly {PAPER_PLAN.settings.distance} m from the head, at its height, "
+            "with the int8 model in the loop. The person kneels after 6 s. The bright rows are the "
+            "network's crop, which moves against the pitch, and the circle is its prediction.",
+            picture,
         ],
     )

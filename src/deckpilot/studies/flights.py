@@ -1,0 +1,62 @@
+"""The in-field experiment of Cereda et al., flown in simulation, and some flights beyond it."""
+
+from pathlib import Path
+
+from onnx import ModelProto
+
+from deckpilot import shipped
+from deckpilot.errors import DeckpilotError
+from deckpilot.evaluate.models import load_model
+from deckpilot.firmware.config import suits_the_deck
+from deckpilot.graph.onnx_file import signature_of
+from deckpilot.graph.signature import PITCH
+from deckpilot.studies.flights_plan import Plan
+from deckpilot.studies.flights_report import write_report
+from deckpilot.studies.flights_runs import FLIGHTS_FOLDER, Results, fly_all
+
+_WHOLE = Plan()
+
+
+def study_flights(
+    folder: Path,
+    plan: Plan = _WHOLE,
+    *,
+    stateless: Path | None = None,
+    stateful: Path | None = None,
+    jobs: int = 1,
+) -> Results:
+    """Run or resume the study in `folder`, and write its page and CSV files there.
+
+    A model that is not given is trained. With more than one job, call this under
+    `if __name__ == "__main__":`, as for any pool of processes.
+    """
+    paths = {"stateless": stateless, "stateful": stateful, "shipped": Path(shipped.NAME)}
+    models = {name: _checked(path, name) for name, path in paths.items() if path}
+    _claim(folder)
+    for name in dict.fromkeys(trial.contender.model for trial in plan.trials):
+        if name and name not in models:
+            from deckpilot.studies.flights_models import trained_model  # only this loads torch
+
+            models[name] = load_model(trained_model(folder, name, plan, jobs))
+    results = fly_all(folder, plan.trials, models, jobs)
+    write_report(folder, results)
+    return results
+
+
+def _checked(path: Path, name: str) -> ModelProto:
+    model = load_model(path)
+    signature = signature_of(model)
+    if not suits_the_deck(signature):
+        raise DeckpilotError(f"{path} is not a pose model for the deck's camera; give one that is")
+    if (PITCH in signature.states) == (name == "stateless"):
+        has = "a" if name == "stateless" else "no"
+        raise DeckpilotError(f"{path} has {has} pitch input; give --{name} another model")
+    return model
+
+
+def _claim(folder: Path) -> None:
+    if folder.is_file():
+        raise DeckpilotError(f"{folder} is a file; give the name of a folder to write")
+    if folder.exists() and any(folder.iterdir()) and not (folder / FLIGHTS_FOLDER).is_dir():
+        raise DeckpilotError(f"{folder} already holds other files; give a new or empty folder")
+    (folder / FLIGHTS_FOLDER).mkdir(parents=True, exist_ok=True)

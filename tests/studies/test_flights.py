@@ -1,0 +1,68 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from commands import run
+from deckpilot.errors import DeckpilotError
+from deckpilot.graph.onnx_file import is_integer_model, load_onnx, signature_of
+from deckpilot.graph.signature import PITCH, POSE
+from deckpilot.studies import flights_runs
+from deckpilot.studies.flights import study_flights
+from deckpilot.studies.flights_models import trained_model
+from deckpilot.studies.flights_plan import Plan
+
+SMALL = Plan(("perfect",), ("kneel",), subjects=1, runs=2)
+
+
+def test_the_papers_part_is_60_flights_in_15_rooms():
+    trials = Plan(("stateless", "stateful")).trials
+    assert len({trial.name for trial in trials}) == 60
+    assert len({trial.seed for trial in trials}) == 15
+
+
+def test_the_command_writes_a_page_and_numbers(tmp_path):
+    subset = "--only", "perfect", "--scenario", "kneel", "--scenario", "leave"
+    printed = run(
+        "study", "flights", "-o", tmp_path, *subset, "--subjects", 1, "--runs", 1, "--jobs", 2
+    )
+    flights, curves = (pd.read_csv(tmp_path / name) for name in ("flights.csv", "curves.csv"))
+    assert printed.count("1/1") == 2
+    assert list(flights.scenario) == ["kneel", "leave"]
+    assert list(flights.held_s.round()) == [0, 5]
+    kneeling = curves.query("scenario == 'kneel'")
+    assert list(kneeling.distance_m.iloc[[0, -1]]) == pytest.approx([6, 1.3], abs=0.1)
+    assert "data:image/png" in (tmp_path / "index.html").read_text()
+
+
+def test_only_damaged_and_outdated_flights_are_flown_again(tmp_path, monkeypatch):
+    first = study_flights(tmp_path, SMALL)
+    flown, simulate = [], flights_runs.simulate
+    monkeypatch.setattr(
+        flights_runs, "simulate", lambda *a, **k: flown.append(a[2]) or simulate(*a, **k)
+    )
+    (tmp_path / "flights" / "perfect-kneel-0-1.json").write_text("{")
+    assert study_flights(tmp_path, SMALL) == first
+    assert flown == [1]
+    monkeypatch.setattr(flights_runs, "follower_sources", lambda: {"follower.c": "changed"})
+    study_flights(tmp_path, SMALL)
+    assert flown == [1, 0, 1]
+
+
+def test_it_trains_and_quantises_its_own_model(tmp_path):
+    model = load_onnx(trained_model(tmp_path, "stateful", Plan(frames=100, epochs=1), jobs=1))
+    assert is_integer_model(model)
+    assert (signature_of(model).states, signature_of(model).outputs) == ((PITCH,), POSE)
+
+
+def test_bad_input_is_refused_before_anything_is_written(tmp_path):
+    with pytest.raises(DeckpilotError, match="default has a pitch input"):
+        study_flights(tmp_path / "study", SMALL, stateless=Path("default"))
+    with pytest.raises(DeckpilotError, match="no 'sit'; use stand"):
+        Plan(scenarios=("sit",))
+    with pytest.raises(DeckpilotError, match="only `stand` and `kneel`"):
+        Plan(("stateful",), ("walk",))
+    assert not any(tmp_path.iterdir())
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(DeckpilotError, match="already holds other files"):
+        study_flights(tmp_path, SMALL)
