@@ -1,9 +1,11 @@
 """The host's delay from a state leaving the drone to its attitude reaching the deck, on loopback.
 
-The real flight loop flies the simulator, which runs in another process and times both ends.
+The real flight loop flies the simulator, which runs in another process and times both ends. So the
+figure includes two trips over loopback and the simulator's own waits. It needs two idle cores.
 """
 
 import multiprocessing
+import os
 import sys
 import tempfile
 import threading
@@ -76,6 +78,7 @@ def main():
         median, slow = np.percentile(delays, (50, 99))
         print(f"{name}: {len(delays)} samples, median {median:.2f} ms, 99% within {slow:.2f} ms")
         worst = max(worst, slow)
+    print(f"load {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
     if worst > TARGET_MS:
         sys.exit(f"over the target of {TARGET_MS} ms")
 

@@ -1,4 +1,4 @@
-"""The real `fly`, as a process of its own, against the simulator over sockets."""
+"""The real `fly` against the simulator over sockets."""
 
 import json
 import math
@@ -6,16 +6,17 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pandas as pd
 import pytest
 
-from commands import failure, run_json
+from commands import _exit, failure, run_json
 from deckpilot.dronesim.supervisor import Info
 from deckpilot.firmware.following import Phase
 from deckpilot.firmware.messages import Trait
-from deckpilot.host import doctor, signals, status_line
+from deckpilot.host import doctor, real_flight, signals, status_line
 from deckpilot.host.flight import Progress
 from live_sim import relayed, simulator, until
 
@@ -30,6 +31,31 @@ def flying(folder, uri, *options):
             yield process
         finally:
             process.kill()
+
+
+@pytest.fixture(autouse=True)
+def brief_checks(monkeypatch):
+    monkeypatch.setattr(doctor, "_SURVEY_SECONDS", 0.3)
+
+
+@pytest.fixture
+def fly_here(tmp_path):
+    """The command in this process, which is quicker, with something happening at a height."""
+
+    def run(sim, uri, height, happening):
+        options = "--preset", "paper", "--duration", 30, "--log", tmp_path / "flight.csv"
+        with ThreadPoolExecutor(1) as pool:
+            aloft = pool.submit(until, lambda: sim.drone.true.position[2] > height)
+            happened = pool.submit(lambda: aloft.result() and happening())
+            code, output = _exit(["fly", "--uri", uri, "--yes", "--json", *options])
+            happened.result()
+        return code, json.loads(output)
+
+    # A signal that came too late must fail its test, and not end the whole run.
+    before = {n: signal.signal(n, lambda *_: None) for n in (signal.SIGINT, signal.SIGTERM)}
+    yield run
+    for number, handler in before.items():
+        signal.signal(number, handler)
 
 
 def climbed(sim, process, height):
@@ -52,7 +78,7 @@ def assert_landed_and_able_to_fly_again(sim):
 
 def test_a_whole_flight_which_outlives_a_reset_of_the_decks_socket(tmp_path):
     with simulator() as sim, relayed(sim.deck_address) as relay:
-        with flying(tmp_path, sim.uri, "--deck", relay.uri, "--duration", "3") as process:
+        with flying(tmp_path, sim.uri, "--deck", relay.uri, "--duration", "2.5") as process:
             climbed(sim, process, 0.3)
             relay.reset()
             code, result = finished(process)
@@ -66,24 +92,24 @@ def test_a_whole_flight_which_outlives_a_reset_of_the_decks_socket(tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_lands(tmp_path, number):
-    with simulator() as sim, flying(tmp_path, sim.uri) as process:
-        climbed(sim, process, 0.1)
-        process.send_signal(number)
-        code, result = finished(process)
+def test_a_signal_lands(fly_here, number):
+    with simulator() as sim:
+        code, result = fly_here(sim, sim.uri, 0.1, lambda: signal.raise_signal(number))
         assert (code, result["ended"], result["reason"]) == (0, "landed", "asked to stop")
         assert_landed_and_able_to_fly_again(sim)
 
 
-def test_a_second_ctrl_c_stops_the_motors(tmp_path):
-    with simulator() as sim, flying(tmp_path, sim.uri) as process:
-        climbed(sim, process, 0.55)
-        process.send_signal(signal.SIGINT)
+def test_a_second_ctrl_c_stops_the_motors(fly_here, tmp_path):
+    def press_twice():
+        signal.raise_signal(signal.SIGINT)
         until(lambda: "landing" in (tmp_path / "flight.csv").read_text())
         time.sleep(1.05)
-        process.send_signal(signal.SIGINT)
-        code, result = finished(process)
-        assert (code, result["ended"]) == (1, "motors cut")
+        signal.raise_signal(signal.SIGINT)
+
+    with simulator() as sim:
+        message, result = fly_here(sim, sim.uri, 0.55, press_twice)
+        assert "motors cut" in message
+        assert result["ended"] == "motors cut"
         assert sim.drone.info & Info.LOCKED
 
 
@@ -108,13 +134,12 @@ def test_a_killed_process_leaves_its_log_up_to_the_last_second(tmp_path):
     assert pd.read_csv(tmp_path / "flight.csv").query("kind == 'state'").z_m.iloc[-1] >= height
 
 
-def test_a_drone_that_falls_silent_is_not_reported_landed(tmp_path):
-    with simulator() as sim, relayed(sim.uri) as relay, flying(tmp_path, relay.uri) as process:
-        climbed(sim, process, 0.1)
-        relay.silent = True
-        code, result = finished(process)
-        assert (code, result["ended"]) == (1, "link lost")
-        assert sim.drone.info & Info.LOCKED
+def test_a_drone_that_falls_silent_is_not_reported_landed(fly_here, monkeypatch):
+    monkeypatch.setattr(real_flight, "_CONFIRMATION_SECONDS", 0.1)
+    with simulator() as sim, relayed(sim.uri) as relay:
+        message, result = fly_here(sim, relay.uri, 0.1, lambda: setattr(relay, "silent", True))
+        assert "link lost" in message
+        until(lambda: sim.drone.info & Info.LOCKED)
     assert "link lost" in pd.read_csv(result["log"]).text.iloc[-1]
 
 
@@ -125,8 +150,7 @@ def test_a_drone_that_falls_silent_is_not_reported_landed(tmp_path):
         (True, Trait.POSE, "--blind-seconds"),
     ],
 )
-def test_refusals_start_no_motor(tmp_path, monkeypatch, positioning, traits, words):
-    monkeypatch.setattr(doctor, "_SURVEY_SECONDS", 0.3)
+def test_refusals_start_no_motor(tmp_path, positioning, traits, words):
     with simulator(positioning=positioning) as sim:
         sim.deck.traits = traits
         assert words in failure("fly", "--uri", sim.uri, "--yes", "--log", tmp_path / "log.csv")
@@ -135,7 +159,6 @@ def test_refusals_start_no_motor(tmp_path, monkeypatch, positioning, traits, wor
 
 
 def test_it_asks_and_an_empty_answer_is_no(monkeypatch, capfd):
-    monkeypatch.setattr(doctor, "_SURVEY_SECONDS", 0.3)
     monkeypatch.setattr("sys.stdin.isatty", lambda: True)
     monkeypatch.setattr("sys.stdin.readline", lambda: "\n")
     with simulator() as sim:
@@ -164,7 +187,7 @@ def test_bad_arguments(arguments, words):
 
 
 def test_a_simulated_flight_prints_its_scores():
-    result = run_json("fly", "default", "--sim", "--seed", 1, "--duration", 0.5)
+    result = run_json("fly", "default", "--sim", "--seed", 1, "--duration", 0.1)
     assert result["ended"] == "landed"
     assert min(result[key] for key in ("distance_error_m", "altitude_error_m", "closest_m")) > 0
 
