@@ -2,7 +2,7 @@
 
 import io
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -36,7 +36,7 @@ class _Views:
     def __init__(self, flight: Flight) -> None:
         self._path = path = flight.trajectory
         self._figure = figure = Figure(figsize=(8.4, 3.8), dpi=85)
-        self._canvas: Any = FigureCanvasAgg(figure)
+        self._canvas = cast(Any, FigureCanvasAgg(figure))  # its methods have no annotations
         camera = figure.add_axes((0.012, 0.03, 0.39, 0.862))
         top, side = (figure.add_axes((0.46, low, 0.53, 0.38)) for low in (0.525, 0.075))
         camera.set_axis_off()
