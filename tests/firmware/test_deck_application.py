@@ -215,6 +215,12 @@ def test_stale_attitude_is_flagged_and_the_gimbal_centres(bench):
     assert 100_000 < stale.attitude_age_us < 170_000
 
 
+def test_a_repeated_frame_is_flagged(bench):
+    assert bench.predictions(0.1)[-1].flags == 0
+    bench.deck.scene = lambda _: rendered()[0]
+    assert bench.predictions(0.1)[-1].flags == Flag.REPEATED_FRAME
+
+
 def test_exposure_is_set_read_back_and_automatic(bench):
     bench.fly(0.05, SetCamera(30, 4, 20_000))
     status = bench.status()

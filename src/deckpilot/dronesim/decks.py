@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from random import Random
 from typing import Protocol
 
 import numpy as np
@@ -18,9 +17,6 @@ from deckpilot.firmware.messages import Message, SetCamera, Trait
 from deckpilot.firmware.simulated import RunningImage
 from deckpilot.graph.session import Session
 from deckpilot.graph.states import states_for
-
-# Too small to matter, but like a real camera's noise it tells one frame from the next.
-_PERFECT_NOISE = 1e-3
 
 
 class WorldDeck(Protocol):
@@ -86,8 +82,8 @@ class PerfectDeck(EmulatedDeck):
         row, column = geometry.project(pose[:3], state.pitch, state.roll)
         rows, columns = geometry.INPUT_SIZE
         in_crop = 0 <= row - crop_row <= rows and 0 <= column <= columns
-        is_seen, noise = bool(in_crop) and not self.world.is_hidden(time), Random(time)
-        return [*(value * is_seen + noise.gauss(0, _PERFECT_NOISE) for value in pose), is_seen]
+        is_seen = bool(in_crop) and not self.world.is_hidden(time)
+        return [*(pose * is_seen), is_seen]
 
 
 class FirmwareDeck:

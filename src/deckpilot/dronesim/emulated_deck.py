@@ -28,7 +28,7 @@ class EmulatedDeck(ABC):
         self.camera_stalled = False
         self.world, self.traits, self.build_id = world, traits, build_id
         self._time = self._next_capture = world.time
-        self._heard = -math.inf
+        self._heard = self._shown = -math.inf
         self._attitude = AttitudeHistory()
         self._camera = m.SetCamera(FRAME_RATE, 2, 0)
         self._crop = m.SetCrop(0, geometry.CENTRE_CROP_ROW)
@@ -56,8 +56,6 @@ class EmulatedDeck(ABC):
 
     def advance(self, time: float) -> None:
         self._time = time
-        if time - self._heard > _SILENCE_SECONDS:
-            self._stream_every = 0
         while self._next_capture <= time:
             self._frames += not self.camera_stalled
             if not self.camera_stalled and time - self._heard <= _SILENCE_SECONDS:
@@ -117,6 +115,9 @@ class EmulatedDeck(ABC):
         outputs = np.array(self.predict(exposed, pixels, pitch, roll, row), "<f4")
         flags = m.Flag.STALE_ATTITUDE * (age > STALE_US)
         flags += m.Flag.NO_PEER_CLOCK * (self._attitude.clock_id is None)
+        shown = self.world.seen_from(exposed)[0]
+        flags += m.Flag.REPEATED_FRAME * (shown == self._shown)
+        self._shown = shown
         times = [_micros(moment) % 2**32 for moment in (exposed, captured, finished)]
         prediction = m.Prediction(
             frame=self._frames,

@@ -44,6 +44,7 @@ class Flag(IntFlag):
 
     STALE_ATTITUDE = 1  # no sample lay near the exposure; the nearest one, or level, was used
     NO_PEER_CLOCK = 2  # this peer has sent no attitude, so peer_exposed_us means nothing
+    REPEATED_FRAME = 4  # it equals the one before, which noise rules out while the camera works
 
 
 @dataclass(frozen=True)

@@ -87,27 +87,6 @@ def micros(seconds: float) -> int:
     return round(seconds * 1e6) % 2**32
 
 
-class _FrozenCamera:
-    """A repeated frame shows a person who stays as far off however near the drone comes.
-
-    Sensor noise makes real frames differ. Attitude only turns the pose, so a repeat shows in its
-    length, for the same crop. This cannot tell with models that feed the pitch to a learnt layer.
-    """
-
-    def __init__(self) -> None:
-        self._frozen, self._latest = False, dict[int, tuple[float, float]]()
-
-    def shows_in(self, crop_row: int, pose: list[float], presence: float) -> bool:
-        length = math.hypot(*pose[:3])
-        if before := self._latest.get(crop_row):
-            repeats = math.isclose(length, before[0], rel_tol=2e-6) and presence == before[1]
-            if repeats and not self._frozen:
-                self._latest.clear()  # what came before the freeze would look like a change
-            self._frozen = repeats
-        self._latest[crop_row] = length, presence
-        return self._frozen
-
-
 class _Flight:
     def __init__(
         self,
@@ -134,7 +113,6 @@ class _Flight:
         self.state: DroneState | None = None
         self.phase, self.armed, self.predictions = Phase.WAITING, False, 0
         self.landing_reason: str | None = None
-        self.frozen_camera = _FrozenCamera()
         log.event(self.time, f"build {self.status.build_id:016x}")
         log.event(self.time, f"settings {settings}")
 
@@ -229,7 +207,6 @@ class _Flight:
         pose, presence = outputs[:4], outputs[4] if traits & Trait.PRESENCE else 1.0
         harmless = 0 if traits & Trait.TAKES_PITCH else Flag.STALE_ATTITUDE
         exposed, sound = prediction.peer_exposed_us, prediction.flags in (0, harmless)
-        sound &= not self.frozen_camera.shows_in(prediction.crop_row, pose, presence)
         used = sound and self.follower.observe_person(exposed, pose, presence)
         age = ((micros(now) - exposed + 2**31) % 2**32 - 2**31) / 1e6
         details = prediction.crop_row, age, prediction.flags, int(used)

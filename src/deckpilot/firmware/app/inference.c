@@ -94,6 +94,16 @@ static int level_row(float pitch) {
     return row < 0 ? 0 : row > LAST_CROP_ROW ? LAST_CROP_ROW : (int)row;
 }
 
+/* A frozen picture shows a person who stays as far off, however near the drone comes. */
+static bool repeats_the_last(const frame_t *frame) {
+    static uint32_t last;
+    const uint32_t before = last;
+    last = 1;
+    for (unsigned at = 0; at < FRAME_BYTES; at += 53)
+        last = last * 16777619 ^ frame->pixels[at];
+    return last == before;
+}
+
 void inference_begin(frame_t *frame) {
     int row = crop.gimbal ? CENTRE_CROP_ROW : crop.row;
     if (crop.gimbal) {
@@ -114,6 +124,7 @@ void inference_begin(frame_t *frame) {
         .crop_row = row,
         .flags = attitude.age_us > ATTITUDE_STALE_US ? FLAG_STALE_ATTITUDE : 0,
     };
+    running.fields.flags |= repeats_the_last(frame) ? FLAG_REPEATED_FRAME : 0;
     camera_meter(frame, row);
 }
 
