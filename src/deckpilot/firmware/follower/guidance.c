@@ -8,7 +8,7 @@
 #define ORBIT_GAIN 0.6f
 #define MAX_YAW_RATE 1.5f
 #define LEAD 0.7f                /* the share of the person's velocity that is fed forward */
-#define STILL_SPEED 0.1f         /* less than this is the estimate's noise */
+#define STILL_SPEED 0.2f         /* less than this is the estimate's noise */
 #define MIN_DISTANCE_SHARE 0.75f /* of the distance to keep */
 #define ORBIT_DEAD_ANGLE 0.2f
 #define TURNED_AWAY_ANGLE 1.1f

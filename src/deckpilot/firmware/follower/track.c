@@ -8,7 +8,7 @@
 
 /* A sighting's error as a share of its range, and how much people accelerate, in m^2/s^3. */
 static const float ERROR_SHARE[3] = {0.08f, 0.08f, 0.04f};
-static const float AGILITY[3] = {0.15f, 0.15f, 0.08f};
+static const float AGILITY[3] = {0.1f, 0.1f, 0.08f};
 
 static float error_variance(const sighting_t *sighting, int axis) {
     const float deviation = 0.03f + ERROR_SHARE[axis] * sighting->range;
