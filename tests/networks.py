@@ -48,7 +48,7 @@ def hard_images(shape, seed=0):
 
 def _requant(weights, window, x):
     """Spreads the sums that `x` gives a little beyond 0..255, so that both ends saturate."""
-    sums = reference._accumulate(x, weights, window)
+    sums = reference.accumulate(x, weights, window)
     centre, gain = sums.mean(axis=(0, 2, 3)), 80 / max(sums.std(), 200)
     worst = np.abs(accumulator_range(weights)).max() * 2 * gain + 512
     shift = 30 - int(np.ceil(np.log2(worst)))

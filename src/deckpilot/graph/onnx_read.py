@@ -4,8 +4,10 @@ The network is read from the graph, written again, and compared with the graph. 
 would change onnxruntime's results can pass unread.
 """
 
+import json
 from collections.abc import Iterator
-from itertools import count, zip_longest
+from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,20 @@ from onnx import ModelProto, NodeProto, helper, numpy_helper
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.graph import tail
-from deckpilot.graph.ir import Conv, Head, Layer, MaxPool, Network, Padding, Requant, Window
+from deckpilot.graph.ir import (
+    Bounds,
+    Conv,
+    Head,
+    Layer,
+    MaxPool,
+    Network,
+    Padding,
+    Requant,
+    Sum,
+    Window,
+)
 from deckpilot.graph.onnx_file import is_integer_model, signature_of
-from deckpilot.graph.onnx_write import layer_output_name, network_to_onnx, value_name
+from deckpilot.graph.onnx_write import OUTLINE_KEY, layer_output_name, network_to_onnx, value_name
 
 _REMEDY = "if it was edited or comes from another tool, make it with `deckpilot quantize`"
 
@@ -27,12 +40,15 @@ def network_from_onnx(model: ModelProto) -> Network:
     signature = signature_of(model)
     try:
         reader = _Reader(model)
-        network = Network(signature, tuple(reader.layers()), tail.Tail(tuple(reader.steps())))
+        wiring = tuple(tuple(map(int, entry["reads"])) for entry in reader.outline)
+        network = Network(
+            signature, tuple(reader.layers()), tail.Tail(tuple(reader.steps())), wiring
+        )
         pairs = zip_longest(_meaning(model), _meaning(network_to_onnx(network)))
         difference = next((found or wanted for found, wanted in pairs if found != wanted), None)
     except DeckpilotError as error:
         raise DeckpilotError(f"{error}; {_REMEDY}") from error
-    except (LookupError, ValueError, TypeError) as error:
+    except (LookupError, ValueError, TypeError, OverflowError, RecursionError) as error:
         raise DeckpilotError(f"its integer graph is not in deckpilot's form; {_REMEDY}") from error
     if difference:
         raise DeckpilotError(f"{difference[0]} is not in deckpilot's form; {_REMEDY}")
@@ -41,25 +57,35 @@ def network_from_onnx(model: ModelProto) -> Network:
 
 class _Reader:
     def __init__(self, model: ModelProto) -> None:
+        metadata = {entry.key: entry.value for entry in model.metadata_props}
+        self.outline = json.loads(metadata[OUTLINE_KEY])
         self._writers = {name: node for node in model.graph.node for name in node.output}
         self._stored = {tensor.name: tensor for tensor in model.graph.initializer}
 
     def layers(self) -> Iterator[Layer]:
-        for name in map(layer_output_name, count()):
-            node = self._writers[name]
-            if node.op_type == "MaxPool":
-                yield MaxPool(node.doc_string, _window(node))
-                continue
-            weights = self._array(f"{name}/weights", np.int8)
-            if node.op_type == "ConvInteger":
-                yield Head(node.doc_string, weights)
-                return
-            k, b, divisor = (
-                self._array(f"{name}/{key}", np.int64) for key in ("k", "b", "divisor")
-            )
-            requant = Requant(k.ravel(), b.ravel(), divisor.item().bit_length() - 1)
-            node = self._writers[f"{name}/sums"]
-            yield Conv(node.doc_string, weights, _window(node), requant)
+        for index, entry in enumerate(self.outline):
+            yield self._layer(entry, layer_output_name(index))
+
+    def _layer(self, entry: dict[str, Any], tensor: str) -> Layer:
+        kind, name = entry["kind"], str(entry["name"])
+        if kind == "Sum":
+            return Sum(name, self._requant(entry, tensor))
+        (height, width), (down, across), padding = (map(int, part) for part in entry["window"])
+        window = Window((height, width), (down, across), Padding(*padding))
+        if kind == "MaxPool":
+            return MaxPool(name, window)
+        weights = self._array(f"{tensor}/weights", np.int8)
+        if kind == "Head":
+            return Head(name, weights, window.stride, window.padding)
+        requant, fill = self._requant(entry, tensor), tuple(map(int, entry["fill"]))
+        requant = replace(requant, k=requant.k[0])
+        return Conv(name, weights, window, requant, bool(entry["depthwise"]), fill)
+
+    def _requant(self, entry: dict[str, Any], tensor: str) -> Requant:
+        terms = range(len(entry["reads"]))
+        k = np.stack([self._array(f"{tensor}/k{term}", np.int64).ravel() for term in terms])
+        b = self._array(f"{tensor}/b", np.int64).ravel()
+        return Requant(k, b, int(entry["shift"]), Bounds(*map(int, entry["bounds"])))
 
     def steps(self) -> Iterator[tail.Step]:
         values = {value_name(value): value for value in range(tail.FIRST_STEP)}
@@ -95,13 +121,6 @@ class _Reader:
 
 def _attributes(node: NodeProto) -> dict[str, Any]:
     return {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
-
-
-def _window(node: NodeProto) -> Window:
-    given = _attributes(node)
-    height, width = map(int, given["kernel_shape"])
-    down, across = map(int, given["strides"])
-    return Window((height, width), (down, across), Padding(*map(int, given["pads"])))
 
 
 def _meaning(model: ModelProto) -> Iterator[tuple[str, object]]:

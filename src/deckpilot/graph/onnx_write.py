@@ -1,21 +1,22 @@
 """An integer network as ONNX, in standard operators that give exactly the reference's integers."""
 
-from typing import Any
+import json
 
 import numpy as np
-from numpy.typing import ArrayLike
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.graph import tail
-from deckpilot.graph.ir import ACTIVATION_MAX, Conv, Layer, MaxPool, Network, Window
+from deckpilot.graph.ir import Conv, Network, Sum
 from deckpilot.graph.onnx_file import BATCH, IMAGE, OPSET, OUTPUT, describe
+from deckpilot.graph.onnx_layers import Graph, write_layer
 
+OUTLINE_KEY = "deckpilot.layers"
 _IR_VERSION = 8  # the one that came with OPSET
 
 
 def layer_output_name(index: int) -> str:
-    """The tensor (N, C, H, W) that layer `index` gives: uint8, and int32 for the head."""
+    """The tensor (N, C, H, W) that layer `index` gives."""
     return f"layer/{index}"
 
 
@@ -27,11 +28,13 @@ def value_name(value: int) -> str:
 def network_to_onnx(network: Network) -> ModelProto:
     signature = network.signature
     states = [state.name for state in signature.states]
-    graph = _Graph()
-    x = graph.node("Cast", [IMAGE], "layer/pixels", to=TensorProto.UINT8)
-    for index, layer in enumerate(network.layers):
-        x = _write_layer(graph, layer, x, layer_output_name(index))
-    x = graph.node("Flatten", [x], "tail/sums")
+    graph = Graph()
+    tensors = [graph.node("Cast", [IMAGE], "layer/pixels", to=TensorProto.UINT8)]
+    for index, (layer, sources) in enumerate(zip(network.layers, network.sources, strict=True)):
+        inputs = [(tensors[tensor], network.bounds[tensor]) for tensor in sources]
+        tensors.append(write_layer(graph, layer, inputs, layer_output_name(index)))
+    sums = [graph.node("Flatten", [tensors[n + 1]], f"tail/sums{n}") for n in network.heads]
+    x = graph.node("Concat", sums, "tail/sums", axis=1)
     graph.node("Cast", [x], value_name(tail.SUMS), to=TensorProto.FLOAT)
     if states:
         graph.node("Concat", states, value_name(tail.STATES), axis=1)
@@ -55,56 +58,30 @@ def network_to_onnx(network: Network) -> ModelProto:
         producer_name="deckpilot",
     )
     describe(model, signature)
+    model.metadata_props.add(key=OUTLINE_KEY, value=_outline(network))
     return model
 
 
-class _Graph:
-    def __init__(self) -> None:
-        self.nodes: list[NodeProto] = []
-        self.constants: list[TensorProto] = []
-
-    def node(self, operator: str, inputs: list[str], output: str, **attributes: Any) -> str:
-        self.nodes.append(helper.make_node(operator, inputs, [output], output, **attributes))
-        return output
-
-    def constant(self, name: str, values: ArrayLike, dtype: type[np.generic] = np.int64) -> str:
-        self.constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
-        return name
-
-
-def _write_layer(graph: _Graph, layer: Layer, x: str, name: str) -> str:
-    # The layer's own name need not be unique, as a node's must, so it is the node's description.
-    if isinstance(layer, MaxPool):
-        return graph.node("MaxPool", [x], name, doc_string=layer.name, **_window(layer.window))
-    # ConvInteger serves the head too: onnxruntime's MatMulInteger saturates on AVX2 processors.
-    inputs = [x, graph.constant(f"{name}/weights", layer.weights, np.int8)]
-    if not isinstance(layer, Conv):
-        return graph.node("ConvInteger", inputs, name, doc_string=layer.name)
-    x = graph.node(
-        "ConvInteger", inputs, f"{name}/sums", doc_string=layer.name, **_window(layer.window)
-    )
-    x = graph.node("Cast", [x], f"{name}/wide", to=TensorProto.INT64)
-    k = graph.constant(f"{name}/k", layer.requant.k[:, None, None])
-    b = graph.constant(f"{name}/b", layer.requant.b[:, None, None])
-    divisor = graph.constant(f"{name}/divisor", 1 << layer.requant.shift)
-    x = graph.node("Mul", [x, k], f"{name}/scaled")
-    x = graph.node("Add", [x, b], f"{name}/biased")
-    # Div truncates where a shift floors, but only below 0, and all that is clipped to 0.
-    x = graph.node("Div", [x, divisor], f"{name}/shifted")
-    bounds = [graph.constant(f"{name}/min", 0), graph.constant(f"{name}/max", ACTIVATION_MAX)]
-    x = graph.node("Clip", [x, *bounds], f"{name}/clipped")
-    return graph.node("Cast", [x], name, to=TensorProto.UINT8)
+def _outline(network: Network) -> str:
+    """What the reader needs besides the weights. It checks the graph against this."""
+    entries = []
+    for layer, sources in zip(network.layers, network.sources, strict=True):
+        entry: dict[str, object] = {
+            "kind": type(layer).__name__,
+            "name": layer.name,
+            "reads": sources,
+        }
+        if not isinstance(layer, Sum):
+            entry["window"] = layer.window.size, layer.window.stride, layer.window.padding
+        if isinstance(layer, Conv | Sum):
+            entry |= {"shift": layer.requant.shift, "bounds": layer.requant.bounds}
+        if isinstance(layer, Conv):
+            entry |= {"depthwise": layer.depthwise, "fill": layer.fill}
+        entries.append(entry)
+    return json.dumps(entries, default=int)
 
 
-def _window(window: Window) -> dict[str, list[int]]:
-    return {
-        "kernel_shape": list(window.size),
-        "strides": list(window.stride),
-        "pads": list(window.padding),
-    }
-
-
-def _write_tail(graph: _Graph, program: tail.Tail) -> None:
+def _write_tail(graph: Graph, program: tail.Tail) -> None:
     column = "tail/column_shape"  # (N, 1), which gives each constant its batch axis
     if any(isinstance(step, tail.Constant) for step in program.steps):
         batch = graph.node("Shape", [IMAGE], "tail/batch", end=1)

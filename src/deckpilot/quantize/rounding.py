@@ -120,7 +120,7 @@ def _round_conv(
             k.astype(np.int64), b.round().astype(np.float32).astype(np.int64), shift
         )
         conv = ir.Conv(layer.name, weights, layer.window, requant)
-        return conv if ranges.fits_32_bits(conv) else None
+        return conv if ranges.fits_32_bits(conv, ir.UNSIGNED) else None
 
     for shift in reversed(range(31)):
         # Plain rounding is quick, and rules out nearly every shift that is too large.
