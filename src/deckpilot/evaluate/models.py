@@ -7,13 +7,18 @@ from onnx import ModelProto
 from deckpilot.codegen.manifest import MODEL_FILE, Manifest
 from deckpilot.errors import DeckpilotError, naming
 from deckpilot.graph.ir import Network
+from deckpilot.graph.nemo import is_nemo_model, network_from_nemo
 from deckpilot.graph.onnx_file import is_integer_model, load_onnx, save_onnx
 from deckpilot.graph.onnx_read import network_from_onnx
+from deckpilot.graph.onnx_write import network_to_onnx
 from deckpilot.shipped import model_path
 
 
 def load_model(path: Path) -> ModelProto:
-    """A checkpoint, an ONNX file, a build folder's model or `default`, as an ONNX graph."""
+    """A checkpoint, an ONNX file, a build folder's model or `default`, as an ONNX graph.
+
+    One of NEMO's integer files is rewritten in our form, in which onnxruntime is exact.
+    """
     path = model_path(path)
     if not path.exists():
         raise DeckpilotError(
@@ -23,7 +28,9 @@ def load_model(path: Path) -> ModelProto:
         Manifest.load(path)
         return load_onnx(path / MODEL_FILE)
     if path.suffix.lower() == ".onnx":
-        return load_onnx(path)
+        model = load_onnx(path)
+        with naming(path):
+            return network_to_onnx(network_from_nemo(model)) if is_nemo_model(model) else model
     # Imported here so that ONNX files never load torch.
     from deckpilot.train.checkpoint import load_checkpoint
     from deckpilot.train.export import to_onnx

@@ -1,0 +1,237 @@
+"""NEMO's integer ONNX files, which hold integers in float tensors, as networks.
+
+Run as ONNX, such a file rounds every product past 2**24. Here it means the exact integers.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from deckpilot.errors import DeckpilotError, naming
+from deckpilot.graph import nemo_tail
+from deckpilot.graph.ir import (
+    ACTIVATION_MAX,
+    IMAGE_TENSOR,
+    Head,
+    MaxPool,
+    Network,
+    Padding,
+    Shape,
+    Window,
+    output_shape,
+)
+from deckpilot.graph.nemo_layers import Layers, Product, Value
+from deckpilot.graph.nemo_nodes import (
+    CONSTANT_OPERATORS,
+    Node,
+    check_size,
+    dense_weights,
+    folded,
+    per_channel,
+    power_of_two,
+    whole,
+)
+from deckpilot.graph.onnx_file import signature_of, split_inputs
+from deckpilot.graph.ranges import prove_no_overflow
+from deckpilot.graph.signature import Quantity, Signature
+
+_MALFORMED = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, RecursionError)
+
+
+def is_nemo_model(model: ModelProto) -> bool:
+    """Whether it divides and clips, and its convolutions' weights are all whole numbers."""
+    nodes = model.graph.node
+    if not {"Conv", "Div", "Clip"} <= {node.op_type for node in nodes}:
+        return False
+    names = {name for node in nodes if node.op_type == "Conv" for name in node.input[1:2]}
+    with _reading("its weights"):
+        weights = [numpy_helper.to_array(t) for t in model.graph.initializer if t.name in names]
+        return bool(weights) and all((np.round(part) == part).all() for part in weights)
+
+
+def network_from_nemo(model: ModelProto) -> Network:
+    """Its outputs have no unit: NEMO keeps their scale outside the file."""
+    shown = signature_of(model)
+    image, states = split_inputs(model)
+    if states:
+        raise DeckpilotError(f"NEMO's models take only an image; remove input {states[0].name!r}")
+    reader = _Reader(Shape(*shown.image_shape))
+    values: dict[str, Any] = {"": None}
+    values[image.name] = Value.of(IMAGE_TENSOR, image.name, reader.layers.shapes[0])
+    with _reading("its weights"):
+        values |= {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
+    for proto in _needed_nodes(model.graph):
+        name = proto.name or proto.output[0]
+        with _reading(f"node {name!r} ({proto.op_type!r})"):
+            attributes = {a.name: helper.get_attribute_value(a) for a in proto.attribute}
+            operator = f"{proto.domain}.{proto.op_type}" if proto.domain else proto.op_type
+            node = Node(name, operator, [values[given] for given in proto.input], attributes)
+            (output,) = proto.output
+            values[output] = reader.apply(node)
+    with _reading("its outputs"):
+        results = [values[output.name] for output in model.graph.output]
+        if any(isinstance(result, Value) and any(result.padding) for result in results):
+            raise DeckpilotError("one is padded; remove the last Pad node")
+        program = reader.steps.finish(results)
+    outputs = tuple(Quantity(f"output_{index}") for index in range(len(shown.outputs)))
+    layers = reader.layers
+    signature = Signature(shown.image_shape, (), outputs)
+    network = Network(signature, tuple(layers.layers), program, tuple(layers.wiring))
+    prove_no_overflow(network)
+    return network
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    with naming(what), np.errstate(all="ignore"):
+        try:
+            yield
+        except _MALFORMED as error:
+            raise DeckpilotError("this is not as NEMO writes it; export the model again") from error
+
+
+def _needed_nodes(graph: GraphProto) -> list[NodeProto]:
+    needed, nodes = {output.name for output in graph.output}, []
+    for node in reversed(graph.node):
+        if needed.intersection(node.output):
+            needed.update(node.input)
+            nodes.append(node)
+    return nodes[::-1]
+
+
+class _Reader:
+    def __init__(self, image: Shape) -> None:
+        self.layers = Layers(image)
+        self.steps = nemo_tail.Steps(self.layers)
+        self._windowed: dict[str, Callable[[Node, Value], Any]] = {
+            "Conv": self._conv,
+            "MaxPool": self._pool,
+            "AveragePool": self._pool,
+            "Pad": self._pad,
+        }
+        self._others: dict[str, Callable[[Node, Value], Any]] = {
+            "Gemm": self._dense,
+            "MatMul": self._dense,
+            "Mul": lambda node, x: x.scaled(per_channel(node.given(1), x)),
+            "Add": self._add,
+            "Div": self._divide,
+            "Floor": lambda _, x: x.floored(),
+            "Cast": self._cast,
+            "Clip": self._clip,
+            "Flatten": self._flatten,
+            "Reshape": self._flatten,
+            "Shape": lambda _, x: np.array([1, math.prod(x.shape)] if x.flat else [1, *x.shape]),
+            "Identity": lambda _, x: x,
+        }
+
+    def apply(self, node: Node) -> Any:
+        computed = [x for x in node.inputs if isinstance(x, Value | nemo_tail.Floats)]
+        if not computed and node.operator in CONSTANT_OPERATORS:
+            return folded(node)
+        if node.operator in ("Mul", "Add") and isinstance(node.inputs[0], np.ndarray):
+            node.inputs.reverse()
+        x = next(iter(node.inputs), None)
+        if isinstance(x, Value) and node.operator in self._windowed and not x.flat:
+            return self._windowed[node.operator](node, x)
+        if any(isinstance(value, Value) and any(value.padding) for value in computed):
+            raise DeckpilotError("its input is padded; pad only before a convolution or a pooling")
+        if isinstance(x, Value) and node.operator in self._others:
+            return self._others[node.operator](node, x)
+        if computed and node.operator in nemo_tail.OPERATORS:
+            return self.steps.apply(node)
+        raise DeckpilotError(
+            "it is not supported here; use convolutions, BatchNorm, ReLU, pooling, additions and "
+            "linear layers, and at the end only a sigmoid or a softmax"
+        )
+
+    def _product(self, node: Node, product: Product, flat: bool = False) -> Value:
+        count, window = len(product.weights), product.window
+        shape = self.layers.shapes[product.tensor]
+        if product.depthwise:
+            shape = shape._replace(channels=1)
+        shape = output_shape(Head(node.name, product.weights, window.stride, window.padding), shape)
+        value = Value.of(product, node.name, shape, flat)
+        bias = np.broadcast_to(whole(node.given(2, default=0)).ravel(), count)
+        return value.plus(bias.astype(object), node.name)
+
+    def _conv(self, node: Node, x: Value) -> Value:
+        weights, depthwise = dense_weights(node, x.shape.channels)
+        window = node.window(weights.shape[2:], x)
+        # A layer's padding must be smaller than its window, which a rim of zero weights widens.
+        rim = 1 + max(pad - size for pad, size in zip(window.padding, window.size * 2, strict=True))
+        if rim > 0:
+            check_size(*weights.shape[:2], *(size + 2 * rim for size in window.size))
+            weights = np.pad(weights, [(0, 0), (0, 0), (rim, rim), (rim, rim)])
+            padding = Padding(*(pad + rim for pad in window.padding))
+            window = Window((weights.shape[2], weights.shape[3]), window.stride, padding)
+        return self._product(node, Product(self.layers.tensor(x), weights, window, depthwise))
+
+    def _dense(self, node: Node, x: Value) -> Value:
+        node.expect(alpha=1, beta=1, transA=0)
+        matrix = whole(node.given(1), 8).astype(np.int8)
+        if not x.flat or matrix.ndim != 2:
+            raise DeckpilotError("it must multiply a flat input by a matrix; flatten before it")
+        matrix = matrix if node.attributes.get("transB") else matrix.T
+        weights = np.ascontiguousarray(matrix).reshape(len(matrix), *x.shape)
+        return self._product(
+            node, Product(self.layers.tensor(x), weights, Window(x.shape[1:])), True
+        )
+
+    def _pool(self, node: Node, x: Value) -> Value:
+        node.expect(ceil_mode=0, dilations=[1, 1])
+        window, source = node.window(node.attributes["kernel_shape"], x), self.layers.tensor(x)
+        if node.operator == "MaxPool":  # no input is negative, so zeros never win either
+            tensor = self.layers.add(MaxPool(node.name, window), source)
+            return Value.of(tensor, node.name, self.layers.shapes[tensor])
+        if window.padding != x.padding and not node.attributes.get("count_include_pad"):
+            raise DeckpilotError("it leaves padding out of its average; set count_include_pad")
+        check_size(x.shape.channels, *window.size)
+        ones = np.ones((x.shape.channels, 1, *window.size), np.int8)
+        sums = self._product(node, Product(source, ones, window, depthwise=True))
+        return sums.scaled(1, math.prod(window.size))
+
+    def _pad(self, node: Node, x: Value) -> Value:
+        node.expect(mode=b"constant")
+        before, after = whole(node.given(1, "pads")).reshape(2, 4).tolist()
+        pads = before[2:] + after[2:]
+        if any(before[:2] + after[:2]) or min(pads) < 0 or node.given(2, "value", 0):
+            raise DeckpilotError("it must add rows and columns of zeros")
+        plain = Value.of(self.layers.tensor(x), x.name, x.shape)
+        return replace(plain, padding=Padding(*map(sum, zip(x.padding, pads, strict=True))))
+
+    def _add(self, node: Node, x: Value) -> Value:
+        other = node.inputs[1]
+        return x.plus(other if isinstance(other, Value) else per_channel(other, x), node.name)
+
+    def _divide(self, node: Node, x: Value) -> Value:
+        # An integer Div truncates, which is a floor wherever the result is kept: from 0 up.
+        divisor = node.given(1)
+        quotient = x.scaled(1, power_of_two(divisor))
+        return quotient if divisor.dtype.kind == "f" else quotient.floored()
+
+    def _cast(self, node: Node, x: Value) -> Value:
+        if node.attributes["to"] in (TensorProto.FLOAT, TensorProto.DOUBLE):
+            return x
+        node.expect(to=TensorProto.INT64)
+        return x.floored()
+
+    def _clip(self, node: Node, x: Value) -> Value:
+        lowest, highest = float(node.given(1, "min", -1)), float(node.given(2, "max", math.inf))
+        if lowest != 0 or highest not in range(1, ACTIVATION_MAX + 1):
+            raise DeckpilotError(
+                f"it clips from {lowest:g} to {highest:g}; use activations of at most 8 bits"
+            )
+        return Value.of(self.layers.clipped(x, int(highest)), x.name, x.shape, x.flat)
+
+    def _flatten(self, node: Node, x: Value) -> Value:
+        node.expect(axis=1)
+        size = math.prod(x.shape)
+        flat_shapes = ([1, size], [1, -1], [-1, size], [0, -1])
+        if node.operator == "Reshape" and node.given(1).tolist() not in flat_shapes:
+            raise DeckpilotError("it must flatten to (batch, length); use torch.flatten(x, 1)")
+        return replace(x, flat=True)
