@@ -74,7 +74,7 @@ def test_every_float_step(network, tmp_path):
 
 def test_possible_overflow_is_refused(network, tmp_path):
     first = network.layers[0]
-    risky = replace(first, requant=Requant(np.full(4, 2**20), first.requant.b, 24))
+    risky = replace(first, requant=Requant(np.full(4, 2**50), first.requant.b, 24))
     with pytest.raises(DeckpilotError, match=r"'conv0'.*overflow"):
         build(replace(network, layers=(risky, *network.layers[1:])), tmp_path / "out")
 

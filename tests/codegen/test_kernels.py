@@ -10,7 +10,6 @@ from deckpilot.codegen.kernels.stem import StemKernel
 from deckpilot.codegen.layout import GROUP
 from deckpilot.codegen.plan import plan_memory
 from deckpilot.codegen.stages import lower
-from deckpilot.codegen.tail_source import write_tail
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8.chip import CORES
 from networks import conv, hard_images, pool, random_network
@@ -93,7 +92,7 @@ def test_bands_and_weight_tiles(tmp_path_factory, rows, columns, channels, l1_li
     specs = [conv(12, 3), pool(), conv(channels, 3), pool(3, 1, 1), conv(channels + 3, 3, 2)]
     network = random_network(shape, specs)
     try:
-        plan_memory(lower(network), write_tail(network).l1_bytes, l1_limit)
+        plan_memory(lower(network), 64, l1_limit)
     except DeckpilotError:
         assume(False)
     manifest = check(tmp_path_factory, shape, specs, l1_limit=l1_limit)

@@ -41,3 +41,25 @@ def compact(buffers: Sequence[Buffer]) -> dict[Buffer, int]:
         below = (at + other.size for other, at in offsets.items() if other.coexists_with(buffer))
         offsets[buffer] = max(below, default=0)
     return offsets
+
+
+def pack(buffers: Sequence[Buffer]) -> list[Buffer]:
+    """The buffers with offsets, in as little memory as a few strategies find."""
+    peak = max(
+        (sum(o.size for o in buffers if o.born <= b.born <= o.last_used) for b in buffers),
+        default=0,
+    )
+    in_order, ample = range(len(buffers)), sum(buffer.size for buffer in buffers)
+    # Taking turns at the two ends suits a chain perfectly; largest first suits the rest.
+    strategies = (
+        (in_order, peak, True),
+        (sorted(in_order, key=lambda n: -buffers[n].size), ample, False),
+    )
+    for order, capacity, alternate in strategies:
+        placed: dict[int, Buffer] = {}
+        for n in order:
+            if found := place(buffers[n], placed.values(), capacity, high=alternate and n % 2 == 1):
+                placed[n] = found
+        if len(placed) == len(buffers):
+            break
+    return [placed[n] for n in in_order]

@@ -7,7 +7,7 @@ from deckpilot.codegen.emit import emit_sources
 from deckpilot.codegen.manifest import BENCH_FILE, MANIFEST_FILE, MODEL_FILE, Manifest, StageRecord
 from deckpilot.codegen.plan import Plan, plan_memory
 from deckpilot.codegen.stages import Stage, lower
-from deckpilot.codegen.tail_source import write_tail
+from deckpilot.codegen.tail_source import sums_of, write_tail
 from deckpilot.errors import DeckpilotError
 from deckpilot.files import filling_folder
 from deckpilot.gap8 import chip
@@ -37,7 +37,8 @@ def write_build(network: Network, folder: Path, options: BuildOptions) -> Manife
     if not 0 < options.l1_limit <= chip.L1_FREE_BYTES:
         raise DeckpilotError(f"the L1 limit must be 1 to {chip.L1_FREE_BYTES:,} bytes")
     prove_no_overflow(network)
-    stages, tail = lower(network, fuse=options.fuse), write_tail(network)
+    stages = lower(network, fuse=options.fuse)
+    tail = write_tail(network, sums_of(stages))
     _check_l2(stages, scratch_bytes=0)  # before planning, so that a huge model fails at once
     plan = plan_memory(stages, tail.l1_bytes, options.l1_limit // 4 * 4)
     _check_l2(stages, plan.l2_scratch_bytes)

@@ -14,16 +14,25 @@ from deckpilot.codegen.kernels.conv import ConvKernel
 from deckpilot.codegen.kernels.head import HeadKernel
 from deckpilot.codegen.kernels.pool import PoolKernel
 from deckpilot.codegen.kernels.stem import StemKernel
+from deckpilot.codegen.kernels.sum import SumKernel
 from deckpilot.codegen.layout import GROUP, Layout
 from deckpilot.codegen.plan import Plan
+from deckpilot.codegen.stages import THE_IMAGE, Stage
 from deckpilot.codegen.tail_source import TailSource
 from deckpilot.gap8.chip import CORES
 from deckpilot.gap8.toolchain import library_headers
+from deckpilot.graph.ir import SUMS, Conv
 from deckpilot.graph.signature import Quantity, Signature
 
 _GENERATED = ("network.h", "network.c", "network_weights.c", "network_kernels.S")
 _COPIED = ("network_stage.h", "network_items.h", "network_float.h", "network_isa.h", "bench.c")
-_KINDS = {ConvKernel: "conv", StemKernel: "stem", PoolKernel: "pool", HeadKernel: "head"}
+_KINDS = {
+    ConvKernel: "conv",
+    StemKernel: "stem",
+    PoolKernel: "pool",
+    HeadKernel: "head",
+    SumKernel: "sum",
+}
 
 Fields = Mapping[str, object]
 
@@ -48,14 +57,18 @@ def emit_sources(signature: Signature, plan: Plan, tail: TailSource) -> dict[str
         keep_trailing_newline=True,
     )
     templates.filters |= {"comment": comment_text, "quantities": _quantities, "words": _words}
-    sums = plan.stages[-1].resident_output
-    assert sums is not None
+    heads = {
+        index: planned.resident_output
+        for index, planned in enumerate(plan.stages)
+        if planned.resident_output and planned.tiling.stage.output.bounds == SUMS
+    }
     context = {
         "signature": signature,
         "plan": plan,
         "stages": [_stage_text(plan, index) for index in range(len(plan.stages))],
         "tail": tail,
-        "sums_offset": sums.offset,
+        "heads": heads,
+        "floats_offset": heads[len(plan.stages) - 1].end - tail.l1_bytes,
     }
     generated = {name: templates.get_template(f"{name}.j2").render(context) for name in _GENERATED}
     copied = {name: (files(__package__) / "c" / name).read_text("utf-8") for name in _COPIED}
@@ -99,28 +112,42 @@ def _stage_fields(plan: Plan, index: int) -> Fields:
         {"size": size[n], "stride": stride[n], "before": padding[n], "after": padding[n + 2]}
         for n in (0, 1)
     )
-    source = _geometry(stage.input) | _home(plan, index - 1, planned.input_bands)
+    source, *addend = (
+        _geometry(layout) | _home(plan, giver, bands)
+        for layout, giver, bands in zip(
+            stage.inputs, stage.sources, planned.input_bands, strict=True
+        )
+    )
+    if fill := _fill(stage):
+        source["fill"] = f"(const uint8_t[]){_initialiser(list(fill))}"
     output = _home(plan, index, planned.output_bands)
-    weights = {
+    weights: dict[str, object] = {
         "l2": f"network_weights_{index}" if stage.weights else None,
         "groups": stage.groups,
         "group_bytes": len(stage.weights) // stage.groups,
         "tile_groups": tiling.tile_groups,
-        "bytes_per_row": stage.input.row_bytes * GROUP * stage.is_head,
+        "bytes_per_row": stage.input.row_bytes * GROUP * stage.is_dense_head,
         "l1": [buffer.offset for buffer in planned.weights],
         "prefetched": planned.is_prefetched,
     }
-    row_parts = 0 if isinstance(stage.kernel, ConvKernel) else tiling.row_parts
+    row_parts = tiling.row_parts
+    if isinstance(kernel := stage.kernel, ConvKernel):
+        weights |= {
+            "requantisation_bytes": kernel.requant_bytes,
+            "tap_row_bytes": kernel.tap_row_bytes,
+        }
+        weights["is_depthwise"], row_parts = kernel.is_depthwise, 0
     return {
         "input": source,
-        "output": output if stage.is_head else _geometry(stage.output) | output,
+        "addend": addend and addend[0],
+        "output": output if stage.is_dense_head else _geometry(stage.output) | output,
         "down": down,
         "across": across,
         "weights": weights,
         "next_weights": _prefetch(plan, index + 1),
         "rows": stage.rows,
         "band_rows": tiling.band_rows,
-        "row_parts": CORES if stage.is_head else row_parts,
+        "row_parts": CORES if stage.is_dense_head else row_parts,
     }
 
 
@@ -130,12 +157,18 @@ def _geometry(layout: Layout) -> dict[str, object]:
         "columns": layout.shape.width,
         "pixel_bytes": layout.pixel_bytes,
         "row_bytes": layout.row_bytes,
+        "is_wide": layout.is_wide,
     }
+
+
+def _fill(stage: Stage) -> tuple[int, ...]:
+    layer = stage.kernel.conv if isinstance(stage.kernel, StemKernel) else stage.kernel.layer
+    return layer.fill if isinstance(layer, Conv) and any(layer.fill) else ()
 
 
 def _home(plan: Plan, producer: int, bands: Sequence[Buffer]) -> dict[str, object]:
     slots = [buffer.offset for buffer in bands]
-    if producer < 0:
+    if producer == THE_IMAGE:
         return {"is_image": True, "l1": slots}
     if resident := plan.stages[producer].resident_output:
         return {"l1": [resident.offset]}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deckpilot.graph.ir import Shape
+from deckpilot.graph.ir import SUMS, UNSIGNED, WIDE, Bounds, Shape
 
 WORD = 4
 GROUP = 4  # output channels that a kernel computes together
@@ -32,20 +32,20 @@ class Layout:
     shape: Shape
     pixel_bytes: int
     row_bytes: int
-    left_border: int = 0  # bytes of zeros stored beside each row; only the image has them
+    bounds: Bounds = UNSIGNED
+    left_border: int = 0  # bytes of padding stored beside each row; only the image has them
     right_border: int = 0
 
     @classmethod
-    def of_activations(cls, shape: Shape) -> "Layout":
-        """Channels are filled up to whole words. Zero weights cancel the extra ones."""
-        pixel_bytes = round_up(shape.channels, WORD)
-        return cls(shape, pixel_bytes, pixel_bytes * shape.width)
+    def of_tensor(cls, shape: Shape, bounds: Bounds) -> "Layout":
+        """Channels are filled up to whole groups. Zero weights cancel the extra ones.
 
-    @classmethod
-    def of_sums(cls, shape: Shape) -> "Layout":
-        """A sliding head's 32-bit outputs."""
-        pixel_bytes = round_up(shape.channels, GROUP) * WORD
-        return cls(shape, pixel_bytes, pixel_bytes * shape.width)
+        A wide row holds its values clipped to a byte, then their excess, then a word that is 0 if
+        all the excess is. It nearly always is, and a convolution then skips it.
+        """
+        pixel_bytes = round_up(shape.channels, GROUP) * (WORD if bounds == SUMS else 1)
+        plane = pixel_bytes * shape.width
+        return cls(shape, pixel_bytes, 2 * plane + WORD if bounds == WIDE else plane, bounds)
 
     @classmethod
     def of_image(cls, shape: Shape, left: int, right: int) -> "Layout":
@@ -53,8 +53,31 @@ class Layout:
         pixel_bytes = shape.channels
         overread = WORD - 1  # the last word of a window may end past the window
         row_bytes = round_up((left + shape.width + right) * pixel_bytes + overread, WORD)
-        return cls(shape, pixel_bytes, row_bytes, left * pixel_bytes, right * pixel_bytes)
+        return cls(shape, pixel_bytes, row_bytes, UNSIGNED, left * pixel_bytes, right * pixel_bytes)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.bounds == WIDE
+
+    @property
+    def plane_bytes(self) -> int:
+        return self.pixel_bytes * self.shape.width
+
+    @property
+    def dot_product(self) -> str:
+        return "pv_sdotsp_b" if self.bounds.low < 0 else "pv_sdotusp_b"
 
     @property
     def size(self) -> int:
         return self.row_bytes * self.shape.height
+
+    def unpack(self, data: bytes) -> NDArray[np.int64]:
+        """The tensor (C, H, W) in its stored bytes."""
+        channels, rows, columns = self.shape
+        dtype = np.dtype("<i4" if self.bounds == SUMS else "i1" if self.bounds.low < 0 else "u1")
+        planes = 1 + self.is_wide
+        stored = np.frombuffer(data, dtype).reshape(rows, -1)[
+            :, : planes * self.plane_bytes // dtype.itemsize
+        ]
+        values = stored.reshape(rows, planes, columns, -1).sum(axis=1, dtype=np.int64)
+        return np.asarray(values.transpose(2, 0, 1)[:channels])

@@ -9,15 +9,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice, product
+from typing import NamedTuple
 
-from deckpilot.codegen.arena import Buffer, compact, place
-from deckpilot.codegen.stages import Stage
+from deckpilot.codegen.arena import Buffer, compact, pack, place
+from deckpilot.codegen.stages import THE_IMAGE, Stage
 from deckpilot.codegen.tiling import Tiling, tilings
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8.chip import L1_FREE_BYTES
+from deckpilot.graph.ir import SUMS
 
-_TILINGS_TRIED = 4
-_BEAM_WIDTH = 6  # for each place of the latest output
+_TILINGS_TRIED = 3
+_LAYOUTS_KEPT, _PATHS_KEPT = 6, 3  # ways to place the living tensors, and paths to each
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class StagePlan:
     tiling: Tiling
     resident_output: Buffer | None
     weights: tuple[Buffer, ...]
-    input_bands: tuple[Buffer, ...]
+    input_bands: tuple[tuple[Buffer, ...], ...]  # for each input
     output_bands: tuple[Buffer, ...]
 
     @property
@@ -35,7 +37,7 @@ class StagePlan:
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         output = (self.resident_output,) if self.resident_output else ()
-        return output + self.weights + self.input_bands + self.output_bands
+        return sum(self.input_bands, output + self.weights + self.output_bands)
 
     @property
     def cycles(self) -> int:
@@ -66,52 +68,75 @@ class Plan:
         )
 
 
-def plan_memory(stages: Sequence[Stage], head_output_bytes: int, l1_limit: int) -> Plan:
-    beam: list[tuple[StagePlan, ...]] = [()]
+class _Path(NamedTuple):
+    cycles: int
+    stages: tuple[StagePlan, ...]
+    alive: list[Buffer]  # from the latest stage's last step on
+
+
+def plan_memory(stages: Sequence[Stage], tail_bytes: int, l1_limit: int) -> Plan:
+    """Heads' outputs stay in L1, and the last one has the tail's `tail_bytes` after it."""
+    last_reader = {source: n for n, stage in enumerate(stages) for source in stage.sources}
+    beam = [_Path(0, (), [])]
     for index, stage in enumerate(stages):
-        is_last = index == len(stages) - 1
-        search = _StageSearch(stage, index, head_output_bytes if is_last else None, l1_limit)
-        by_output: dict[int | None, list[tuple[StagePlan, ...]]] = {}
-        for earlier in beam:
-            for choice in search.choices(earlier):
-                key = choice.resident_output.offset if choice.resident_output else None
-                by_output.setdefault(key, []).append((*earlier, choice))
-        if not by_output:
-            raise search.shortage()
-        # The all-L2 path always stays in the beam, so a network that can fit does.
-        keys = sorted(by_output, key=lambda k: (k is not None, min(map(_cycles, by_output[k]))))
-        beam = [p for key in keys[:4] for p in sorted(by_output[key], key=_cycles)[:_BEAM_WIDTH]]
-    best = _compacted(min(beam, key=_cycles))
-    return Plan(best, _place_in_l2(best))
+        size = stage.output_bytes + tail_bytes * (index == len(stages) - 1)
+        output = Buffer(size, 2 * index, 2 * last_reader.get(index, len(stages)) + 1)
+        search = _StageSearch(stage, output, l1_limit)
+        by_layout: dict[tuple[Buffer, ...], list[_Path]] = {}
+        for path in beam:
+            for choice in search.choices(path):
+                alive = [b for b in (*path.alive, *choice.buffers) if b.last_used > 2 * index]
+                tensors = tuple(buffer for buffer in alive if buffer.last_used > 2 * index + 1)
+                longer = _Path(path.cycles + choice.cycles, (*path.stages, choice), alive)
+                by_layout.setdefault(tensors, []).append(longer)
+        if not by_layout:
+            raise search.shortage(min(beam, key=_resident_bytes))
+        ranked = [sorted(paths, key=_cycles)[:_PATHS_KEPT] for paths in by_layout.values()]
+        ranked.sort(key=lambda paths: paths[0].cycles)
+        # The emptiest layout always stays in the beam, so a network that can fit does.
+        emptiest = min(ranked, key=lambda paths: _resident_bytes(paths[0]))
+        kept = [paths for paths in ranked[:_LAYOUTS_KEPT] if paths is not emptiest]
+        beam = [path for paths in (emptiest, *kept) for path in paths]
+    best = _compacted(min(beam, key=_cycles).stages)
+    spilled = {n: s.tiling.stage for n, s in enumerate(best) if s.resident_output is None}
+    buffers = [Buffer(stage.output_bytes, n, last_reader[n]) for n, stage in spilled.items()]
+    return Plan(best, dict(zip(spilled, pack(buffers), strict=True)))
 
 
-def _cycles(path: tuple[StagePlan, ...]) -> int:
-    return sum(stage.cycles for stage in path)
+def _cycles(path: _Path) -> int:
+    return path.cycles
+
+
+def _resident_bytes(path: _Path) -> int:
+    return sum(buffer.size for buffer in path.alive if buffer.last_used >= 2 * len(path.stages))
 
 
 class _StageSearch:
-    def __init__(self, stage: Stage, index: int, tail_bytes: int | None, limit: int) -> None:
-        """The last stage's output stays in L1, in an area of `tail_bytes` shared with the tail."""
-        self.stage, self.limit, self.is_last = stage, limit, tail_bytes is not None
-        self.start, self.last_step = 2 * index, 2 * index + 1
-        self.output = Buffer(tail_bytes or stage.output.size, self.start, self.last_step + 2)
+    def __init__(self, stage: Stage, output: Buffer, limit: int) -> None:
+        self.stage, self.output, self.limit = stage, output, limit
+        self.start, self.last_step = output.born, output.born + 1
+        self.is_head = stage.output.bounds == SUMS
         self.ranked = cache(self._ranked)
 
-    def _ranked(self, streams_input: bool, streams_output: bool) -> list[Tiling]:
-        options = tilings(self.stage, streams_input=streams_input, streams_output=streams_output)
+    def _ranked(self, streamed: tuple[bool, ...], streams_output: bool) -> list[Tiling]:
+        options = tilings(self.stage, streamed, streams_output=streams_output)
         return sorted((t for t in options if t.slot_bytes <= self.limit), key=lambda t: t.cycles)
 
-    def choices(self, earlier: tuple[StagePlan, ...]) -> Iterator[StagePlan]:
-        alive = [buffer for stage in earlier[-2:] for buffer in stage.buffers]
-        streams_input = not earlier or earlier[-1].resident_output is None
-        ends = [place(self.output, alive, self.limit, high=high) for high in (False, True)]
+    def _streamed(self, path: _Path) -> tuple[bool, ...]:
+        sources = self.stage.sources
+        return tuple(n == THE_IMAGE or path.stages[n].resident_output is None for n in sources)
+
+    def choices(self, path: _Path) -> Iterator[StagePlan]:
+        ends = [place(self.output, path.alive, self.limit, high=high) for high in (False, True)]
         outputs: list[Buffer | None] = [output for output in ends if output]
-        if not self.is_last:
+        if not self.is_head:
             outputs.append(None)
         for output, high in product(outputs, (False, True)):
+            room = self.limit - _resident_bytes(path) - (output.size if output else 0)
             attempts = (
-                self._attempt(tiling, output, alive, high)
-                for tiling in self.ranked(streams_input, output is None)
+                self._attempt(tiling, output, path.alive, high)
+                for tiling in self.ranked(self._streamed(path), output is None)
+                if tiling.slot_bytes <= room
             )
             yield from islice(filter(None, attempts), _TILINGS_TRIED)
 
@@ -123,33 +148,37 @@ class _StageSearch:
             Buffer(size, self.start, self.last_step if slot == used_last else self.start)
             for slot, size in enumerate(tiling.weight_slots)
         ]
-        sizes = tiling.input_slots + tiling.output_slots
-        plain = weights + [Buffer(size, self.start, self.last_step) for size in sizes]
+        bands = [*tiling.input_slots, tiling.output_slots]
+        plain = weights + [
+            Buffer(size, self.start, self.last_step) for slots in bands for size in slots
+        ]
         wishes = [plain]
         if weights and self.start:
             wishes.insert(0, [replace(plain[0], born=self.start - 1), *plain[1:]])
         for wanted in wishes:
             placed = self._place_all(wanted, [*alive, output] if output else alive, high)
             if placed is not None:
-                split = len(weights) + len(tiling.input_slots)
-                parts = placed[: len(weights)], placed[len(weights) : split], placed[split:]
-                return StagePlan(tiling, output, *parts)
+                first, *inputs, last = (
+                    tuple(islice(placed, len(part))) for part in (weights, *bands)
+                )
+                return StagePlan(tiling, output, first, tuple(inputs), last)
         return None
 
     def _place_all(
         self, wanted: list[Buffer], alive: list[Buffer], high: bool
-    ) -> tuple[Buffer, ...] | None:
+    ) -> Iterator[Buffer] | None:
         placed: list[Buffer] = []
         for buffer in wanted:
             found = place(buffer, alive + placed, self.limit, high=high)
             if found is None:
                 return None
             placed.append(found)
-        return tuple(placed)
+        return iter(placed)
 
-    def shortage(self) -> DeckpilotError:
-        options = tilings(self.stage, streams_input=True, streams_output=not self.is_last)
-        needed = min(tiling.slot_bytes for tiling in options) + self.output.size * self.is_last
+    def shortage(self, emptiest: _Path) -> DeckpilotError:
+        options = tilings(self.stage, self._streamed(emptiest), streams_output=not self.is_head)
+        needed = min(tiling.slot_bytes for tiling in options) + _resident_bytes(emptiest)
+        needed = max(needed + self.output.size * self.is_head, self.limit + 1)
         remedy = "give it fewer channels, a smaller window or a narrower input"
         return DeckpilotError(
             f"layer {self.stage.name!r} does not fit L1: its smallest tiles take {needed:,} bytes "
@@ -169,19 +198,8 @@ def _compacted(path: tuple[StagePlan, ...]) -> tuple[StagePlan, ...]:
             stage.tiling,
             moved(stage.resident_output)[0] if stage.resident_output else None,
             moved(*stage.weights),
-            moved(*stage.input_bands),
+            tuple(moved(*bands) for bands in stage.input_bands),
             moved(*stage.output_bands),
         )
         for stage in path
     )
-
-
-def _place_in_l2(path: tuple[StagePlan, ...]) -> dict[int, Buffer]:
-    """In a chain only neighbours coexist, so they take turns at the two ends."""
-    sizes = [s.tiling.stage.output.size * (s.resident_output is None) for s in path]
-    capacity = max(map(sum, zip(sizes, [*sizes[1:], 0], strict=True)))
-    return {
-        index: Buffer(size, index, index + 1, capacity - size if index % 2 else 0)
-        for index, size in enumerate(sizes)
-        if size
-    }

@@ -1,14 +1,16 @@
 """The float tail as C. Steps that do not depend on each other share the cores and one barrier."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from deckpilot.codegen.layout import WORD, Layout
+from deckpilot.codegen.layout import WORD
+from deckpilot.codegen.stages import Stage
 from deckpilot.gap8.chip import CORES
 from deckpilot.graph import tail
-from deckpilot.graph.ir import Network
+from deckpilot.graph.ir import SUMS, Network
 
 _EXPRESSIONS = {
     "Relu": "{0} < 0.0f ? 0.0f : {0}",
@@ -30,9 +32,8 @@ _EXPRESSIONS = {
 
 @dataclass
 class TailSource:
-    """In L1, the head's sums come first, then the computed vectors."""
+    """The computed vectors lie in L1."""
 
-    sums_bytes: int
     floats: int = 0
     constants: dict[str, list[str]] = field(default_factory=dict)
     declarations: list[str] = field(default_factory=list)
@@ -40,19 +41,36 @@ class TailSource:
 
     @property
     def l1_bytes(self) -> int:
-        return self.sums_bytes + self.floats * WORD
+        return self.floats * WORD
 
 
-def write_tail(network: Network) -> TailSource:
-    return _Writer(network).source
+def write_tail(network: Network, sums: Sequence[tuple[int, str]]) -> TailSource:
+    """`sums` gives, for each head, its number of outputs and the C expression of output `i`."""
+    return _Writer(network, sums).source
+
+
+def sums_of(stages: Sequence[Stage]) -> list[tuple[int, str]]:
+    """For `write_tail`, as the stages leave them in the arrays `sums_<stage>`."""
+    sums = []
+    for index, stage in enumerate(stages):
+        if stage.output.bounds == SUMS:
+            channels, rows, columns = stage.output.shape
+            pixels, step = rows * columns, stage.output.pixel_bytes // WORD
+            sliding = f"sums_{index}[i % {pixels} * {step} + i / {pixels}]"
+            sums.append(
+                (
+                    channels * pixels,
+                    f"head_sum(sums_{index}, i)" if stage.is_dense_head else sliding,
+                )
+            )
+    return sums
 
 
 class _Writer:
-    def __init__(self, network: Network) -> None:
-        head = Layout.of_sums(network.shapes[-1])
-        pixels = head.shape.height * head.shape.width
-        self.sizes = network.tail.sizes(head.shape.channels * pixels, len(network.signature.states))
-        self.source = TailSource(sums_bytes=head.size * (CORES if pixels == 1 else 1))
+    def __init__(self, network: Network, sums: Sequence[tuple[int, str]]) -> None:
+        total = sum(count for count, _ in sums)
+        self.sizes = network.tail.sizes(total, len(network.signature.states))
+        self.source = TailSource()
         self.places = {tail.STATES: ("states", 0)}  # each value's C array, and its start there
         self.ready = {tail.STATES: 0}  # the first round that may read each value
         self.dealt: dict[int, int] = {}  # elements given to the cores so far, by round
@@ -63,8 +81,10 @@ class _Writer:
             if value in needed:
                 needed.update(tail.operands(steps[value]))
         if tail.SUMS in needed:
-            sliding = f"sums[i % {pixels} * {head.pixel_bytes // WORD} + i / {pixels}]"
-            self.compute(tail.SUMS, 0, f"(float){'head_sum(sums, i)' if pixels == 1 else sliding}")
+            name, start = self.allocate(tail.SUMS, 0), 0
+            for count, expression in sums:
+                self.assign(0, count, f"{name}[{start} + i] = (float){expression};")
+                start += count
         for value in sorted(needed & steps.keys()):
             self.step(value, steps[value])
         result = network.tail.result

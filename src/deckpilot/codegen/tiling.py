@@ -9,6 +9,7 @@ from functools import cached_property
 from math import gcd
 
 from deckpilot.codegen.kernels.conv import ConvKernel
+from deckpilot.codegen.kernels.sum import SumKernel
 from deckpilot.codegen.layout import GROUP, WORD, ceil_div
 from deckpilot.codegen.stages import Stage
 from deckpilot.gap8.chip import CORES, DMA_BYTES_PER_CYCLE
@@ -23,7 +24,9 @@ class Tiling:
     stage: Stage
     band_rows: int
     tile_groups: int
-    streams_input: bool  # the input lies in L2 and passes through L1 in bands
+    streamed: tuple[
+        bool, ...
+    ]  # for each input: whether it lies in L2 and passes through L1 in bands
     streams_output: bool
 
     @property
@@ -38,17 +41,19 @@ class Tiling:
     def weight_loads(self) -> int:
         if not self.stage.weights:
             return 0
-        return self.bands * self.tiles if self.tiles > 1 or self.stage.is_head else 1
+        return self.bands * self.tiles if self.tiles > 1 or self.stage.is_dense_head else 1
 
     @property
     def tile_bytes(self) -> int:
-        if self.stage.is_head:
+        if self.stage.is_dense_head:
             return self.band_rows * self.stage.input.row_bytes * GROUP
         return len(self.stage.weights) // self.stage.groups * self.tile_groups
 
     @property
     def row_parts(self) -> int:
         """For pooling: the pieces of each row that give all cores equal work."""
+        if isinstance(self.stage.kernel, SumKernel):
+            return 1
         return min(CORES // gcd(self.band_rows, CORES), self.stage.output.shape.width)
 
     @property
@@ -56,12 +61,13 @@ class Tiling:
         return [self.tile_bytes] * min(self.weight_loads, 2)
 
     @property
-    def input_slots(self) -> list[int]:
+    def input_slots(self) -> list[list[int]]:
         stage = self.stage
         rows = (self.band_rows - 1) * stage.window.stride[0] + stage.window.size[0]
         if not stage.reads_image:
             rows = min(rows, stage.input.shape.height)
-        return [rows * stage.input.row_bytes] * min(self.bands, 2) * self.streams_input
+        inputs = zip(stage.inputs, self.streamed, strict=True)
+        return [[rows * layout.row_bytes] * min(self.bands, 2) * moves for layout, moves in inputs]
 
     @property
     def output_slots(self) -> list[int]:
@@ -70,7 +76,7 @@ class Tiling:
 
     @cached_property
     def slot_bytes(self) -> int:
-        return sum(self.weight_slots + self.input_slots + self.output_slots)
+        return sum(map(sum, (self.weight_slots, *self.input_slots, self.output_slots)))
 
     @property
     def first_tile_cycles(self) -> int:
@@ -80,7 +86,7 @@ class Tiling:
     @cached_property
     def cycles(self) -> int:
         """An estimate that is good enough to rank tilings, without `first_tile_cycles`."""
-        band_bytes = sum(self.input_slots[:1] + self.output_slots[:1])
+        band_bytes = sum(slots[0] for slots in (*self.input_slots, self.output_slots) if slots)
         step_bytes = band_bytes // self.tiles + (self.tile_bytes if self.weight_loads > 1 else 0)
         transfer = step_bytes // DMA_BYTES_PER_CYCLE
         rows, groups = range(self.stage.rows), range(self.stage.groups)
@@ -105,7 +111,7 @@ class Tiling:
     def _compute(self, tap_rows: tuple[int, ...], groups: int) -> int:
         """The busiest core's cycles in one step. Items are dealt to the cores in turn."""
         stage, kernel = self.stage, self.stage.kernel
-        if stage.is_head:
+        if stage.is_dense_head:
             return kernel.cycles(ceil_div(len(tap_rows) * stage.input.row_bytes // WORD, CORES))
         if isinstance(kernel, ConvKernel):
             items = [cost for cost in map(kernel.cycles, tap_rows) for _ in range(groups)]
@@ -115,13 +121,17 @@ class Tiling:
         return max(sum(items[core::CORES]) for core in range(CORES))
 
 
-def tilings(stage: Stage, *, streams_input: bool, streams_output: bool) -> list[Tiling]:
+def tilings(stage: Stage, streamed: tuple[bool, ...], *, streams_output: bool) -> list[Tiling]:
     bands = {stage.rows}
-    if streams_input or streams_output or stage.is_head:
+    if any(streamed) or streams_output or stage.is_dense_head:
         bands |= {rows for rows in (*_BAND_ROWS, ceil_div(stage.rows, 2)) if rows < stage.rows}
-    tiles = {1} if stage.is_head else {min(n, stage.groups) for n in (*_TILE_GROUPS, stage.groups)}
+    tiles = (
+        {1}
+        if stage.is_dense_head
+        else {min(n, stage.groups) for n in (*_TILE_GROUPS, stage.groups)}
+    )
     return [
-        Tiling(stage, rows, groups, streams_input, streams_output)
+        Tiling(stage, rows, groups, streamed, streams_output)
         for rows in sorted(bands)
         for groups in sorted(tiles)
     ]

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deckpilot.codegen.layout import GROUP, Layout
+from deckpilot.codegen.layout import GROUP
 from deckpilot.codegen.manifest import BENCH_FILE, MODEL_FILE, Manifest
+from deckpilot.codegen.stages import lower
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8 import chip
 from deckpilot.gap8.gvsoc import run_on_gvsoc
@@ -75,23 +76,19 @@ class Bench:
 
         A convolution that is fused with its pooling has none.
         """
-        shapes = network_from_onnx(self.model).shapes[1:]
+        network = network_from_onnx(self.model)
         simulator, outputs = self.start(image, states), {}
+        stages = lower(network, fuse=len(self.manifest.stages) < len(network.layers))
         pauses = self.stage_starts(simulator)
         next(pauses)
-        for stage, _ in zip(self.manifest.stages, pauses, strict=True):
-            base = chip.L1_FREE_BASE if stage.output_memory == "L1" else self._address("l2_scratch")
-            address, shape = base + stage.output_offset, shapes[stage.last_layer]
-            values: NDArray[Any]
-            if stage is self.manifest.stages[-1]:
-                cores = chip.CORES if shape[1:] == (1, 1) else 1  # each has a part of the sums
-                data = simulator.read(address, Layout.of_sums(shape).size * cores)
-                values = np.frombuffer(data, "<i4").reshape(-1, cores, GROUP).sum(axis=1)
-            else:
-                data = simulator.read(address, Layout.of_activations(shape).size)
-                values = np.frombuffer(data, np.uint8)
-            values = values.reshape(*shape[1:], -1).transpose(2, 0, 1)
-            outputs[stage.last_layer] = values[: shape.channels]
+        for stage, record, _ in zip(stages, self.manifest.stages, pauses, strict=True):
+            in_l1 = record.output_memory == "L1"
+            base = chip.L1_FREE_BASE if in_l1 else self._address("l2_scratch")
+            data = simulator.read(base + record.output_offset, stage.output_bytes)
+            if stage.is_dense_head:
+                by_core = np.frombuffer(data, "<i4").reshape(-1, chip.CORES, GROUP)
+                data = by_core.sum(axis=1, dtype="<i4").tobytes()
+            outputs[stage.last_layer] = stage.output.unpack(data)
         return outputs
 
     def _inputs(self, image: Image, states: States) -> dict[int, bytes]:

@@ -33,6 +33,16 @@
     encode 0xA8001057, \rd, \rs1, \rs2
 .endm
 
+/* rd += the signed bytes of rs1 . the signed bytes of rs2 */
+.macro pv_sdotsp_b rd, rs1, rs2
+    encode 0xB8001057, \rd, \rs1, \rs2
+.endm
+
+/* Each byte of rd = the larger of the signed bytes of rs1 and rs2 */
+.macro pv_max_b rd, rs1, rs2
+    encode 0x30001057, \rd, \rs1, \rs2
+.endm
+
 /* Each byte of rd = the larger of the unsigned bytes of rs1 and rs2 */
 .macro pv_maxu_b rd, rs1, rs2
     encode 0x38001057, \rd, \rs1, \rs2
@@ -57,6 +67,20 @@
     encode 0x04006033, \rd, \rs1, \rs2
 .endm
 
+.macro p_min rd, rs1, rs2
+    encode 0x04004033, \rd, \rs1, \rs2
+.endm
+
+/* rd = (rs1 + rs2) >> shift, unsigned */
+.macro p_addun rd, rs1, rs2, shift
+    encode 0x8000205B|(\shift<<25), \rd, \rs1, \rs2
+.endm
+
+/* rd = rs1, limited to -128..127 */
+.macro p_clip_s8 rd, rs1
+    .word 0x14801033 | (.L\rd << 7) | (.L\rs1 << 15)
+.endm
+
 /* rd = (rs1 + rs2) >> shift */
 .macro p_addn rd, rs1, rs2, shift
     encode 0x0000205B|(\shift<<25), \rd, \rs1, \rs2
@@ -67,19 +91,33 @@
     .word 0x14902033 | (.L\rd << 7) | (.L\rs1 << 15)
 .endm
 
-/* rd = the word at pointer; pointer += 4 */
-.macro p_lw_next rd, pointer
-    .word 0x0040200B | (.L\rd << 7) | (.L\pointer << 15)
+/* Each loads or stores at pointer, then adds step to it. */
+.macro load_next width, rd, pointer, step
+    .word 0x0B | (\width << 12) | (.L\rd << 7) | (.L\pointer << 15) | (\step << 20)
 .endm
 
-/* The byte at pointer = rs; pointer += 1 */
-.macro p_sb_next rs, pointer
-    .word 0x000000AB | (.L\pointer << 15) | (.L\rs << 20)
+.macro store_next width, rs, pointer, step
+    .word 0x2B | (\width << 12) | (.L\pointer << 15) | (.L\rs << 20) | ((\step & 31) << 7) | ((\step >> 5) << 25)
 .endm
 
-/* The word at pointer = rs; pointer += 4 */
-.macro p_sw_next rs, pointer
-    .word 0x0000222B | (.L\pointer << 15) | (.L\rs << 20)
+.macro p_lw r, pointer, step
+    load_next 2, \r, \pointer, \step
+.endm
+
+.macro p_lb r, pointer, step
+    load_next 0, \r, \pointer, \step
+.endm
+
+.macro p_lbu r, pointer, step
+    load_next 4, \r, \pointer, \step
+.endm
+
+.macro p_sw r, pointer, step
+    store_next 2, \r, \pointer, \step
+.endm
+
+.macro p_sb r, pointer, step
+    store_next 0, \r, \pointer, \step
 .endm
 
 /* Runs the next `length` instructions as often as the register `count` says. */

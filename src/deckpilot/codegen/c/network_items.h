@@ -5,12 +5,12 @@
 #include "network_stage.h"
 
 typedef void conv_fn(const uint8_t *input, const uint8_t *taps, uint8_t *output, int tap_rows,
-                     const uint8_t *requantisation);
+                     const uint8_t *requantisation, uint32_t has_excess);
 typedef void stem_fn(const uint8_t *input, const uint8_t *taps, uint8_t *output, int pixels);
 typedef void pool_fn(const uint8_t *input, int columns, uint8_t *output, int rows);
+typedef void sum_fn(const uint8_t *input, const uint8_t *table, uint8_t *output,
+                    const uint8_t *addend);
 typedef void head_fn(const uint8_t *input, const uint8_t *taps, int32_t *sums, int words);
-
-enum { REQUANTISATION_BYTES = GROUP * 8 }; /* k and b of each channel open a group's weights */
 
 INLINE range_t share(unsigned total, unsigned parts, unsigned part) {
     const int first = total * part / parts;
@@ -26,14 +26,26 @@ INLINE void conv_item(conv_fn *kernel, const stage_t *stage, const step_t *step,
                       int group) {
     const range_t window = under(&stage->down, (range_t){step->rows.first + row, 1});
     const range_t taps = stage->input.is_image ? window : clipped(window, stage->input.rows);
-    const int group_bytes = stage->weights.group_bytes;
-    const int tap_row_bytes = (group_bytes - REQUANTISATION_BYTES) / stage->down.size;
-    const uint8_t *weights = step->weights + group * group_bytes;
-    kernel(input_row(stage, step, taps.first),
-           weights + REQUANTISATION_BYTES + (taps.first - window.first) * tap_row_bytes,
+    const weights_t *weights = &stage->weights;
+    const uint8_t *input = input_row(stage, step, taps.first);
+    const uint8_t *requantisation = step->weights + group * weights->group_bytes;
+    uint32_t has_excess = 0;
+    for (int tap = 1; stage->input.is_wide && tap <= taps.count; tap++)
+        has_excess |= ((const uint32_t *)(input + tap * stage->input.row_bytes))[-1];
+    group += step->groups.first;
+    kernel(input + (weights->is_depthwise ? group * GROUP : 0),
+           requantisation + weights->requantisation_bytes +
+               (taps.first - window.first) * weights->tap_row_bytes,
            step->output + row * stage->output.row_bytes +
-               (step->groups.first + group) * (stage->output.pixel_bytes / stage->weights.groups),
-           taps.count, weights);
+               group * (stage->output.pixel_bytes / weights->groups),
+           taps.count, requantisation, has_excess);
+}
+
+INLINE void sum_item(sum_fn *kernel, const stage_t *stage, const step_t *step, int row, int part) {
+    (void)part;
+    kernel(input_row(stage, step, step->rows.first + row), step->weights,
+           step->output + row * stage->output.row_bytes,
+           step->addend + row * stage->addend.row_bytes);
 }
 
 /* A part of one pooled row, with all its channels. */

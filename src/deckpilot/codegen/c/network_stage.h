@@ -31,9 +31,11 @@ typedef struct {
 
 typedef struct {
     int rows, columns, pixel_bytes, row_bytes;
-    bool is_image; /* lies with the caller; in L1 it gets its padding as a border of zeros */
-    uint8_t *l2;   /* its home, if it is too large to stay in L1 */
-    int l1[2];     /* where it lies in L1, or the two slots that its bands pass through */
+    bool is_wide;        /* each row ends in a word that says whether any value passes 255 */
+    bool is_image;       /* lies with the caller; in L1 it gets its padding as a border */
+    const uint8_t *fill; /* that border's value for each channel, if it is not 0 */
+    uint8_t *l2;         /* its home, if it is too large to stay in L1 */
+    int l1[2];           /* where it lies in L1, or the two slots that its bands pass through */
 } tensor_t;
 
 typedef struct {
@@ -43,7 +45,9 @@ typedef struct {
 typedef struct {
     const uint32_t *l2;
     int groups, group_bytes, tile_groups;
-    int bytes_per_row; /* the head's weights are also cut into bands */
+    int requantisation_bytes, tap_row_bytes; /* how a convolution's group is laid out */
+    bool is_depthwise;
+    int bytes_per_row; /* a dense head's weights are also cut into bands */
     int l1[2];
     bool prefetched; /* by the stage before */
 } weights_t;
@@ -54,11 +58,11 @@ typedef struct {
 } prefetch_t;
 
 typedef struct {
-    tensor_t input, output;
+    tensor_t input, addend, output;
     window_t down, across;
     weights_t weights;
     prefetch_t next_weights;
-    int rows, band_rows; /* of the output; for the head, of the input */
+    int rows, band_rows; /* of the output; for a dense head, of the input */
     int row_parts;       /* a row is cut into this many items, or into one per group if 0 */
 } stage_t;
 
@@ -70,6 +74,7 @@ typedef struct {
     range_t rows, groups;
     int first_input_row;
     const uint8_t *input;
+    const uint8_t *addend; /* the band's first row */
     const uint8_t *weights;
     uint8_t *output; /* the band's first row */
 } step_t;
@@ -156,6 +161,11 @@ INLINE void fetch_band(const stage_t *stage, const run_t *run, int band) {
         gap8_dma_to_l1(target, input->l2 + stored.first * input->row_bytes,
                        stored.count * input->row_bytes);
     }
+    const tensor_t *addend = &stage->addend;
+    if (addend->l2) {
+        gap8_dma_to_l1(slot(run, addend->l1, band), addend->l2 + stored.first * addend->row_bytes,
+                       stored.count * addend->row_bytes);
+    }
 }
 
 INLINE void store_band(const stage_t *stage, const run_t *run, int band) {
@@ -163,6 +173,14 @@ INLINE void store_band(const stage_t *stage, const run_t *run, int band) {
     const range_t rows = piece(stage->rows, stage->band_rows, band);
     gap8_dma_to_l2(output->l2 + rows.first * output->row_bytes, slot(run, output->l1, band),
                    rows.count * output->row_bytes);
+}
+
+INLINE void fill_bytes(const tensor_t *image, volatile uint8_t *bytes, int count) {
+    for (int channel = 0; channel < image->pixel_bytes; channel++) {
+        const uint8_t value = image->fill ? image->fill[channel] : 0;
+        for (int byte = channel; byte < count; byte += image->pixel_bytes)
+            bytes[byte] = value;
+    }
 }
 
 /* Writes the image's padding around the rows that the DMA brings. Core 0 is busy with those. */
@@ -174,15 +192,15 @@ INLINE void clear_border(const stage_t *stage, const run_t *run, int band, int c
     for (int row = core - 1; core && row < stored.count; row += GAP8_CORES - 1) {
         /* volatile keeps these loops from becoming calls to a C library */
         volatile uint8_t *bytes = slot(run, input->l1, band) + row * input->row_bytes;
-        if ((unsigned)(stored.first + row) >= (unsigned)input->rows) {
+        if ((unsigned)(stored.first + row) < (unsigned)input->rows) {
+            fill_bytes(input, bytes, left);
+            fill_bytes(input, bytes + left + input->columns * input->pixel_bytes, right);
+        } else if (input->fill) {
+            fill_bytes(input, bytes, input->row_bytes);
+        } else {
             for (int word = 0; word < input->row_bytes / 4; word++)
                 ((volatile uint32_t *)bytes)[word] = 0;
-            continue;
         }
-        for (int byte = 0; byte < left; byte++)
-            bytes[byte] = 0;
-        for (int byte = 0; byte < right; byte++)
-            bytes[left + input->columns * input->pixel_bytes + byte] = 0;
     }
 }
 
@@ -204,8 +222,13 @@ INLINE unsigned start_transfers(const stage_t *stage, const run_t *run, unsigned
     return counter;
 }
 
+INLINE uint8_t *band_start(const tensor_t *tensor, const run_t *run, int band, int first_row) {
+    return tensor->l2 ? slot(run, tensor->l1, band)
+                      : run->l1 + tensor->l1[0] + first_row * tensor->row_bytes;
+}
+
 INLINE step_t describe_step(const stage_t *stage, const run_t *run, unsigned index) {
-    const tensor_t *input = &stage->input, *output = &stage->output;
+    const tensor_t *input = &stage->input;
     const unsigned band = index / tile_count(stage), tile = index % tile_count(stage);
     const range_t rows = piece(stage->rows, stage->band_rows, band);
     return (step_t){
@@ -214,8 +237,8 @@ INLINE step_t describe_step(const stage_t *stage, const run_t *run, unsigned ind
         .first_input_row = is_streamed(input) ? stored_rows(stage, band).first : 0,
         .input = slot(run, input->l1, is_streamed(input) ? band : 0),
         .weights = slot(run, stage->weights.l1, reloads_weights(stage) ? index : 0),
-        .output = output->l2 ? slot(run, output->l1, band)
-                             : run->l1 + output->l1[0] + rows.first * output->row_bytes,
+        .addend = band_start(&stage->addend, run, band, rows.first),
+        .output = band_start(&stage->output, run, band, rows.first),
     };
 }
 
@@ -245,7 +268,7 @@ INLINE void run_step(const stage_t *stage, const run_t *run, item_fn *compute, u
 INLINE void run_stage(const stage_t *stage, const run_t *run, item_fn *compute) {
     const unsigned core = gap8_core_id();
     const bool lacks_weights = stage->weights.l2 && !stage->weights.prefetched;
-    if (lacks_weights || is_streamed(&stage->input)) {
+    if (lacks_weights || is_streamed(&stage->input) || is_streamed(&stage->addend)) {
         if (core == 0) {
             const unsigned counter = gap8_dma_begin();
             fetch_band(stage, run, 0);

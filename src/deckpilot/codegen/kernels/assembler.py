@@ -6,15 +6,15 @@ from contextlib import contextmanager
 from deckpilot.codegen.layout import WORD, round_up
 
 IMMEDIATE_MAX = 2047
-_ARGUMENTS = (10, 11, 12, 13, 14)
+_ARGUMENTS = (10, 11, 12, 13, 14, 15)
 # sp, gp and tp stay untouched, so that the host application's interrupts keep working.
-_CALLER_SAVED = (*_ARGUMENTS, 15, 16, 17, 5, 6, 7, 28, 29, 30, 31)
+_CALLER_SAVED = (*_ARGUMENTS, 16, 17, 5, 6, 7, 28, 29, 30, 31)
 _CALLEE_SAVED = (8, 9, *range(18, 28), 1)
 REGISTERS = len(_CALLER_SAVED) + len(_CALLEE_SAVED)
 
 
 class Function:
-    """Registers are handed out in order, so the first five names receive the arguments."""
+    """Registers are handed out in order, so the first six names receive the arguments."""
 
     def __init__(self, name: str, purpose: str, slots: Sequence[str] = ()) -> None:
         self._name = name
@@ -61,6 +61,18 @@ class Function:
             self.emit("add", register, register, scratch)
         elif value:
             self.emit("addi", register, register, value)
+
+    def load_next(
+        self, kind: str, register: str, pointer: str, step: int = WORD, scratch: str = ""
+    ) -> None:
+        """Load, and move the pointer on. Only a very long step needs `scratch`."""
+        if step <= IMMEDIATE_MAX:
+            self.emit(f"p_{kind}", register, pointer, step)
+        else:
+            self.emit(kind, register, f"0({pointer})")
+            self.add_constant(pointer, step, scratch)
+
+    store_next = load_next
 
     @contextmanager
     def loop(self, level: int, count: str) -> Iterator[None]:

@@ -3,6 +3,8 @@
 The input is read where it lies, with no im2col. A block of 5 x 4 sums takes 20 dot products for
 9 loads, which fills the register file. Products with padding are never computed: the caller
 leaves out the window's rows that lie outside, and blocks at a row's ends get their own loops.
+
+A depthwise convolution runs the same way, with diagonal weights on its own word of each pixel.
 """
 
 from dataclasses import dataclass
@@ -11,13 +13,15 @@ from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deckpilot.codegen.kernels.assembler import IMMEDIATE_MAX, Function
+from deckpilot.codegen.kernels.requant import Requantiser
 from deckpilot.codegen.layout import GROUP, WORD, Layout, ceil_div, pad_axis, round_up
 from deckpilot.graph.ir import Conv, Head
 
 BLOCK_PIXELS = 5
-_SLOTS = ("BLOCK_INPUT", "TAPS", "BLOCK_OUTPUT", "TAP_ROWS", "REQUANT", "BLOCKS_LEFT")
+_SLOTS = ("BLOCK_INPUT", "TAPS", "BLOCK_OUTPUT", "TAP_ROWS", "REQUANT", "EXCESS", "BLOCKS_LEFT")
 
 
 class Span(NamedTuple):
@@ -44,21 +48,49 @@ class ConvKernel:
         return ceil_div(self.output.shape.channels, GROUP)
 
     @property
+    def is_depthwise(self) -> bool:
+        return isinstance(self.layer, Conv) and self.layer.depthwise
+
+    @cached_property
+    def has_equal_taps(self) -> bool:
+        """As in average pooling. One tap is then stored, however large the window is."""
+        weights = self.layer.weights
+        return self.is_depthwise and bool((weights == weights[..., :1, :1]).all())
+
+    @cached_property
+    def requantiser(self) -> Requantiser | None:
+        return Requantiser(self.layer, self.input.bounds) if isinstance(self.layer, Conv) else None
+
+    @property
+    def requant_bytes(self) -> int:
+        return GROUP * self.requantiser.table[0].nbytes if self.requantiser else 0
+
+    @property
+    def column_bytes(self) -> int:
+        """What one output reads of one input pixel."""
+        return WORD if self.is_depthwise else self.input.pixel_bytes
+
+    @property
     def tap_row_bytes(self) -> int:
-        """The weights of one window row, for one group."""
-        return round_up(self.layer.window.size[1] * self.input.pixel_bytes, WORD) * GROUP
+        """From one window row's weights to the next, within a group."""
+        row = round_up(self.layer.window.size[1] * self.column_bytes, WORD) * GROUP
+        return 0 if self.has_equal_taps else row
 
     def weights(self) -> bytes:
-        """For each group: (k, b) of its channels, then their weights, interleaved word by word."""
-        channels, rows = self.groups * GROUP, self.layer.window.size[0]
-        taps = pad_axis(self.layer.weights.transpose(0, 2, 3, 1), 3, self.input.pixel_bytes)
-        taps = pad_axis(taps.reshape(len(taps), rows, -1), 2, self.tap_row_bytes // GROUP)
-        taps = pad_axis(taps, 0, channels).reshape(self.groups, GROUP, -1, WORD).swapaxes(1, 2)
-        requant = np.zeros((channels, 2), "<i4")
-        if isinstance(self.layer, Conv):
-            requant[: len(self.layer.weights)].T[:] = self.layer.requant.k, self.layer.requant.b
-        parts = requant.view(np.int8), taps
-        return np.hstack([part.reshape(self.groups, -1) for part in parts]).tobytes()
+        """For each group: its requantisation, then its weights, interleaved word by word."""
+        taps = self.layer.weights.transpose(0, 2, 3, 1)
+        if self.is_depthwise:
+            taps = taps[:, :1, :1] if self.has_equal_taps else taps
+            taps = taps * np.eye(GROUP, dtype=np.int8)[np.arange(len(taps)) % GROUP, None, None]
+        rows = pad_axis(taps, 3, self.column_bytes).reshape(*taps.shape[:2], -1)
+        rows = self._grouped(pad_axis(rows, 2, round_up(rows.shape[2], WORD)))
+        parts = [rows.reshape(self.groups, GROUP, -1, WORD).swapaxes(1, 2).reshape(self.groups, -1)]
+        if self.requantiser:
+            parts.insert(0, self._grouped(self.requantiser.table.view(np.int8)))
+        return np.hstack(parts).tobytes()
+
+    def _grouped(self, channels: NDArray[np.int8]) -> NDArray[np.int8]:
+        return pad_axis(channels, 0, self.groups * GROUP).reshape(self.groups, -1)
 
     def cycles(self, tap_rows: int) -> int:
         """An estimate for one call."""
@@ -67,7 +99,8 @@ class ConvKernel:
 
     @cached_property
     def _cycle_terms(self) -> tuple[int, int]:
-        fixed = 60 + sum(32 + 5 * GROUP * block.pixels for block in self.blocks)
+        per_output = 2 + (self.requantiser.instructions if self.requantiser else 0)
+        fixed = 60 + sum(32 + per_output * GROUP * block.pixels for block in self.blocks)
         spans = [span for block in self.blocks for span in block.spans]
         return fixed, sum(4 + s.words * (GROUP + (GROUP + 1) * len(s.pixels)) for s in spans)
 
@@ -103,7 +136,7 @@ class ConvKernel:
         for active, run in groupby(range(window.size[1]), seeing):
             columns = list(run)
             if active:
-                words = ceil_div(len(columns) * layout.pixel_bytes, WORD)
+                words = ceil_div(len(columns) * self.column_bytes, WORD)
                 spans.append(Span(columns[0], words, active))
         return Block(pixels, tuple(spans))
 
@@ -114,7 +147,9 @@ class ConvKernel:
 class _Writer:
     def __init__(self, kernel: ConvKernel, name: str) -> None:
         self.kernel = kernel
-        purpose = "(input, taps, output, tap rows, requantisation): a row of four channels."
+        purpose = (
+            "(input, taps, output, tap rows, requantisation, has excess): a row of four channels."
+        )
         self.code = code = Function(name, purpose, _SLOTS)
         self.input, self.taps = code.registers("input", "taps")
         self.pixel = code.registers("pixel_a", "pixel_b")
@@ -128,7 +163,7 @@ class _Writer:
         code, kernel = self.code, self.kernel
         skipped = kernel.skipped_columns * kernel.input.pixel_bytes
         code.add_constant(self.input, -skipped, self.weight[-1])
-        arguments = (self.input, self.taps, *self.pixel, self.weight[0])
+        arguments = (self.input, self.taps, *self.pixel, *self.weight[: 1 + kernel.input.is_wide])
         for register, slot in zip(arguments, _SLOTS, strict=False):
             code.emit("sw", register, code.slot(slot))
         code.emit("jal", self.pixel[0], code.local(f"clear_{len(self.sums)}"))
@@ -146,33 +181,43 @@ class _Writer:
             code.load_constant(scratch, count)
             code.label(label)
             code.emit("sw", scratch, code.slot("BLOCKS_LEFT"))
-        code.emit("lw", scratch, code.slot("TAP_ROWS"))
-        code.emit("lw", self.input, code.slot("BLOCK_INPUT"))
-        code.emit("lw", self.taps, code.slot("TAPS"))
-        self.accumulate(block, rows=scratch)
+        self.accumulate(block)
+        if self.kernel.input.is_wide:
+            code.emit("lw", scratch, code.slot("EXCESS"))
+            code.emit("beqz", scratch, code.local(f"{label}_summed"))
+            self.accumulate(block, self.kernel.input.plane_bytes)
+            code.label(f"{label}_summed")
         code.emit("jal", self.pixel[0], code.local(f"finish_{block.pixels}"))
         if count > 1:
             code.emit("lw", scratch, code.slot("BLOCKS_LEFT"))
             code.emit("addi", scratch, scratch, -1)
             code.emit("bnez", scratch, code.local(label))
 
-    def accumulate(self, block: Block, rows: str) -> None:
-        code, kernel, scratch = self.code, self.kernel, self.pixel[0]
+    def accumulate(self, block: Block, plane: int = 0) -> None:
+        code, kernel, (scratch, rows) = self.code, self.kernel, self.pixel
+        code.emit("lw", rows, code.slot("TAP_ROWS"))
+        code.emit("lw", self.input, code.slot("BLOCK_INPUT"))
+        code.emit("lw", self.taps, code.slot("TAPS"))
+        code.add_constant(self.input, plane, scratch)
+        input_step = kernel.input.pixel_bytes if kernel.is_depthwise else WORD
+        taps_per_byte = 0 if kernel.has_equal_taps else GROUP
         input_at = taps_at = 0
         with code.loop(1, rows):
             for span in block.spans:
-                offset = span.column * kernel.input.pixel_bytes
-                first_pixel = offset + span.pixels[0] * kernel.pixel_step
+                first_pixel = (
+                    span.column * kernel.input.pixel_bytes + span.pixels[0] * kernel.pixel_step
+                )
+                first_tap = span.column * kernel.column_bytes * taps_per_byte
                 code.add_constant(self.input, first_pixel - input_at, scratch)
-                code.add_constant(self.taps, offset * GROUP - taps_at, scratch)
+                code.add_constant(self.taps, first_tap - taps_at, scratch)
                 with code.repeat(span.words, scratch):
-                    self.multiply_word(span.pixels)
-                input_at = first_pixel + span.words * WORD
-                taps_at = (offset + span.words * WORD) * GROUP
+                    self.multiply_word(span.pixels, input_step)
+                input_at = first_pixel + span.words * input_step
+                taps_at = first_tap + span.words * WORD * taps_per_byte
             code.add_constant(self.input, kernel.input.row_bytes - input_at, scratch)
             code.add_constant(self.taps, kernel.tap_row_bytes - taps_at, scratch)
 
-    def multiply_word(self, pixels: tuple[int, ...]) -> None:
+    def multiply_word(self, pixels: tuple[int, ...], step: int) -> None:
         """Four input channels of each pixel. No load is followed directly by its use."""
         code = self.code
         order = pixels[::-1]  # the first pixel comes last, since its load moves the pointer
@@ -182,41 +227,38 @@ class _Writer:
             if offset:
                 code.emit("lw", self.pixel[turn % 2], f"{offset}({self.input})")
             else:
-                code.emit("p_lw_next", self.pixel[turn % 2], self.input)
+                # A step too long for one instruction comes with a block of one pixel.
+                code.load_next("lw", self.pixel[turn % 2], self.input, step, self.pixel[1])
 
         load(0)
-        for weight in self.weight:
-            code.emit("p_lw_next", weight, self.taps)
+        for channel, weight in enumerate(self.weight):
+            if self.kernel.has_equal_taps:
+                code.emit("lw", weight, f"{channel * WORD}({self.taps})")
+            else:
+                code.load_next("lw", weight, self.taps)
         for turn, pixel in enumerate(order):
             if turn + 1 < len(order):
                 load(turn + 1)
             for total, weight in zip(self.sums[pixel], self.weight, strict=True):
-                code.emit("pv_sdotusp_b", total, self.pixel[turn % 2], weight)
+                code.emit(self.kernel.input.dot_product, total, self.pixel[turn % 2], weight)
 
     def finish_block(self, pixels: int) -> None:
         """Requantise, store, step to the next block and clear the sums. Returns to `pixel_a`."""
         code, kernel, sums = self.code, self.kernel, self.sums[:pixels]
-        k, b, output, requant = self.weight
+        output, table, *spare = *self.weight, self.pixel[1], self.taps, self.input
         code.label(f"finish_{pixels}")
-        code.emit("lw", requant, code.slot("REQUANT"))
+        code.emit("lw", table, code.slot("REQUANT"))
         code.emit("lw", output, code.slot("BLOCK_OUTPUT"))
-        code.emit("lw", self.input, code.slot("BLOCK_INPUT"))
+        store, size = ("sb", 1) if kernel.requantiser else ("sw", WORD)
         for channel, totals in enumerate(zip(*sums, strict=True)):
-            if isinstance(kernel.layer, Head):
-                for pixel, total in enumerate(totals):
-                    offset = pixel * kernel.output.pixel_bytes + channel * WORD
-                    code.emit("sw", total, f"{offset}({output})")
-                continue
-            code.emit("p_lw_next", k, requant)
-            code.emit("p_lw_next", b, requant)
-            for total in totals:
-                code.emit("mul", total, total, k)
+            if kernel.requantiser:
+                kernel.requantiser.emit(code, totals, table, spare)
             for pixel, total in enumerate(totals):
-                code.emit("p_addn", total, total, b, kernel.layer.requant.shift)
-                code.emit("p_clip_u8", total, total)
-                code.emit("sb", total, f"{pixel * kernel.output.pixel_bytes + channel}({output})")
-        code.add_constant(output, pixels * kernel.output.pixel_bytes, k)
-        code.add_constant(self.input, pixels * kernel.pixel_step, k)
+                offset = pixel * kernel.output.pixel_bytes + channel * size
+                code.emit(store, total, f"{offset}({output})")
+        code.emit("lw", self.input, code.slot("BLOCK_INPUT"))
+        code.add_constant(output, pixels * kernel.output.pixel_bytes, table)
+        code.add_constant(self.input, pixels * kernel.pixel_step, table)
         code.emit("sw", output, code.slot("BLOCK_OUTPUT"))
         code.emit("sw", self.input, code.slot("BLOCK_INPUT"))
         code.label(f"clear_{pixels}")

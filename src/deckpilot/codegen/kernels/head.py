@@ -24,7 +24,8 @@ class HeadKernel:
     def weights(self) -> bytes:
         """For each group: a weight for every stored input byte, interleaved word by word."""
         taps = pad_axis(self.layer.weights.transpose(0, 2, 3, 1), 3, self.input.pixel_bytes)
-        taps = pad_axis(taps.reshape(*taps.shape[:2], -1), 2, self.input.row_bytes)
+        taps = np.tile(taps.reshape(*taps.shape[:2], -1), 1 + self.input.is_wide)
+        taps = pad_axis(taps, 2, self.input.row_bytes)
         taps = pad_axis(taps, 0, self.groups * GROUP).reshape(self.groups, GROUP, -1, WORD)
         return np.ascontiguousarray(taps.swapaxes(1, 2)).tobytes()
 
@@ -42,11 +43,11 @@ class HeadKernel:
         for channel, total in enumerate(sums):
             code.emit("lw", total, f"{channel * WORD}({output})")
         with code.loop(0, words):
-            code.emit("p_lw_next", pixel, source)
+            code.load_next("lw", pixel, source)
             for weight in weights:
-                code.emit("p_lw_next", weight, taps)
+                code.load_next("lw", weight, taps)
             for total, weight in zip(sums, weights, strict=True):
-                code.emit("pv_sdotusp_b", total, pixel, weight)
+                code.emit(self.input.dot_product, total, pixel, weight)
         for total in sums:
-            code.emit("p_sw_next", total, output)
+            code.store_next("sw", total, output)
         return code.text()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from deckpilot.codegen.kernels.assembler import Function
 from deckpilot.codegen.layout import WORD, Layout
-from deckpilot.graph.ir import MaxPool
+from deckpilot.graph.ir import SIGNED, MaxPool
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,17 @@ class PoolKernel:
         code.load_constant(pixel_bytes, self.input.pixel_bytes)
         code.load_constant(words, self.output.pixel_bytes // WORD)
         code.label("word")
-        code.emit("li", largest, 0)
+        is_signed = self.input.bounds == SIGNED
+        code.load_constant(largest, 0x80808080 * is_signed)
         code.emit("mv", row, source)
         with code.loop(1, rows):
             code.emit("mv", place, row)
             with code.loop(0, columns):
                 code.emit("lw", value, f"0({place})")
                 code.emit("add", place, place, pixel_bytes)
-                code.emit("pv_maxu_b", largest, largest, value)
+                code.emit("pv_max_b" if is_signed else "pv_maxu_b", largest, largest, value)
             code.emit("add", row, row, row_bytes)
-        code.emit("p_sw_next", largest, output)
+        code.store_next("sw", largest, output)
         code.emit("addi", source, source, WORD)
         code.emit("addi", words, words, -1)
         code.emit("bnez", words, code.local("word"))

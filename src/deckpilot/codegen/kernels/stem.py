@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from deckpilot.codegen.kernels.assembler import IMMEDIATE_MAX, REGISTERS, Function
+from deckpilot.codegen.kernels.requant import TEMPORARIES, Requantiser
 from deckpilot.codegen.layout import WORD, Layout, pad_axis
 from deckpilot.graph.ir import Conv, MaxPool, Padding, Window
 
@@ -42,19 +43,20 @@ class StemKernel:
             return False
         rows, columns = pool.size
         return (
-            len(self._words) + rows
+            self.conv.requant.k.min() >= 0
+            and rows * columns >= TEMPORARIES - 2
+            and len(self._words) + rows
         ) * columns + _OTHER_REGISTERS <= REGISTERS and self.window.size[
             0
         ] * self.input.row_bytes <= IMMEDIATE_MAX
 
     def weights(self) -> bytes:
-        """For each channel: its weights in the order of `_products`, then k and b."""
+        """For each channel: its weights in the order of `_products`, then its requantisation."""
         conv = self.conv
         rows = conv.weights.transpose(0, 2, 3, 1).reshape(len(conv.weights), -1, self._run_bytes)
         zeros = np.zeros(len(rows), np.int8)
         taps = [rows[:, *tap] if tap else zeros for word in self._products for tap in word]
-        requant = np.stack([conv.requant.k, conv.requant.b], axis=1).astype("<i4").view(np.int8)
-        channels = np.hstack([np.stack(taps, axis=1), requant])
+        channels = np.hstack([np.stack(taps, axis=1), self._requantiser.table.view(np.int8)])
         return pad_axis(channels, 0, self.output.pixel_bytes).tobytes()
 
     def cycles(self, pixels: int) -> int:
@@ -63,6 +65,10 @@ class StemKernel:
         dots = sum(map(len, self._products.values())) * columns
         channel = dots + len(self._products) + rows * columns + 5
         return 60 + pixels * (3 * len(self._words) * columns + channel * self.output.pixel_bytes)
+
+    @cached_property
+    def _requantiser(self) -> Requantiser:
+        return Requantiser(self.conv, self.input.bounds)
 
     @property
     def _run_bytes(self) -> int:
@@ -111,14 +117,13 @@ class StemKernel:
         with code.loop(1, count):
             self._gather(code, source, patch, [*weights, count])
             with code.repeat(self.output.pixel_bytes, count):
-                k, b = self._multiply(code, taps, weights, patch, sums)
+                preloaded = self._multiply(code, taps, weights, patch, sums)
                 largest, *others = (total for row in sums for total in row)
                 for total in others:
                     code.emit("p_max", largest, largest, total)
-                code.emit("p_mac", b, largest, k)
-                code.emit("srai", b, b, self.conv.requant.shift)
-                code.emit("p_clip_u8", b, b)
-                code.emit("p_sb_next", b, output)
+                spare = [*preloaded, count, *others]
+                self._requantiser.emit(code, [largest], taps, spare, preloaded=True)
+                code.store_next("sb", largest, output, 1)
             code.add_constant(taps, -len(self.weights()), count)
             code.add_constant(source, self.window.stride[1] * self.input.pixel_bytes, count)
         return code.text()
@@ -149,10 +154,10 @@ class StemKernel:
         patch: list[list[str]],
         sums: list[list[str]],
     ) -> tuple[str, str]:
-        """One channel's sums. Loads run two words ahead, so they end with k and b: returned."""
+        """One channel's sums. Loads run two words ahead, into the requantisation: returns those."""
         started: set[str] = set()
         for weight in weights:
-            code.emit("p_lw_next", weight, taps)
+            code.load_next("lw", weight, taps)
         for turn, uses in enumerate(self._products.values()):
             weight = weights[turn % 2]
             for pooled_row, index in uses:
@@ -160,6 +165,6 @@ class StemKernel:
                     dot = "pv_sdotusp_b" if total in started else "pv_dotusp_b"
                     code.emit(dot, total, pixels, weight)
                     started.add(total)
-            code.emit("p_lw_next", weight, taps)
+            code.load_next("lw", weight, taps)
         count = len(self._products)
         return weights[count % 2], weights[(count + 1) % 2]

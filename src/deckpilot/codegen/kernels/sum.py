@@ -1,0 +1,88 @@
+"""A residual addition, or a rescaling: one row, channel by channel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from deckpilot.codegen.kernels.assembler import Function
+from deckpilot.codegen.kernels.requant import clip_mnemonic
+from deckpilot.codegen.layout import Layout, pad_axis
+from deckpilot.graph.ir import SIGNED, WIDE, Sum
+
+
+@dataclass(frozen=True)
+class SumKernel:
+    layer: Sum
+    inputs: tuple[Layout, ...]
+    output: Layout
+
+    @property
+    def input(self) -> Layout:
+        return self.inputs[0]
+
+    def weights(self) -> bytes:
+        """For each channel: each input's k, then b."""
+        table = np.vstack([self.layer.requant.k, self.layer.requant.b]).T.astype("<i4")
+        return pad_axis(table, 0, self.output.pixel_bytes).tobytes()
+
+    def cycles(self, pixels: int) -> int:
+        """An estimate for one call."""
+        wide = sum(layout.is_wide for layout in (*self.inputs, self.output, self.output))
+        return 40 + self.output.pixel_bytes * (10 + pixels * (4 + 2 * len(self.inputs) + 3 * wide))
+
+    def assembly(self, name: str) -> str:
+        code = Function(name, "(input, table, output, addend): one row.")
+        first, table, output, second = code.registers("input", "table", "output", "addend")
+        total, b, scratch, any_excess = code.registers("total", "b", "scratch", "any_excess")
+        terms = [
+            _Term(code, f"{pointer}_", pointer, layout)
+            for pointer, layout in zip((first, second), self.inputs, strict=False)
+        ]
+        result, step = _Term(code, "output_", output, self.output), self.output.pixel_bytes
+        code.emit("li", any_excess, 0)
+        code.load_constant(result.k, WIDE.high)
+        code.load_constant(scratch, step)
+        with code.loop(1, scratch):
+            for register in (*(term.k for term in terms), b):
+                code.load_next("lw", register, table)
+            with code.repeat(self.output.shape.width, scratch):
+                for term in terms:
+                    term.load(code, scratch)
+                code.emit("mul", total, terms[0].value, terms[0].k)
+                for term in terms[1:]:
+                    code.emit("p_mac", total, term.value, term.k)
+                code.emit("p_addn", total, total, b, self.layer.requant.shift)
+                code.emit(clip_mnemonic(self.output.bounds), result.value, total)
+                code.store_next("sb", result.value, output, step, scratch)
+                if self.output.is_wide:
+                    code.emit("p_min", total, total, result.k)
+                    code.emit("sub", total, total, result.value)
+                    code.emit("p_clip_u8", total, total)
+                    code.emit("or", any_excess, any_excess, total)
+                    code.store_next("sb", total, result.pointers[1], step, scratch)
+            for pointer in (pointer for term in (*terms, result) for pointer in term.pointers):
+                code.add_constant(pointer, 1 - self.output.plane_bytes, scratch)
+        if self.output.is_wide:
+            code.add_constant(result.pointers[1], self.output.plane_bytes - step, scratch)
+            code.emit("sw", any_excess, f"0({result.pointers[1]})")
+        return code.text()
+
+
+class _Term:
+    """The registers of one tensor. A wide one has a second pointer, to its excess."""
+
+    def __init__(self, code: Function, prefix: str, pointer: str, layout: Layout) -> None:
+        self.layout, self.pointers = layout, [pointer]
+        self.k, self.value = code.registers(f"{prefix}k", f"{prefix}value")
+        if layout.is_wide:
+            excess, self.extra = code.registers(f"{prefix}excess", f"{prefix}extra")
+            code.load_constant(excess, layout.plane_bytes)
+            code.emit("add", excess, excess, pointer)
+            self.pointers.append(excess)
+
+    def load(self, code: Function, scratch: str) -> None:
+        kind, step = "lb" if self.layout.bounds == SIGNED else "lbu", self.layout.pixel_bytes
+        code.load_next(kind, self.value, self.pointers[0], step, scratch)
+        if self.layout.is_wide:
+            code.load_next(kind, self.extra, self.pointers[1], step, scratch)
+            code.emit("add", self.value, self.value, self.extra)
