@@ -14,6 +14,7 @@ Doubles = NDArray[np.float64]
 
 FRAME_SIZE = (160, 160)
 INPUT_SIZE = (96, 160)
+POSE_INPUT_SIZES = (INPUT_SIZE, (INPUT_SIZE[0] // 2, INPUT_SIZE[1] // 2))
 CENTRE_CROP_ROW = (FRAME_SIZE[0] - INPUT_SIZE[0]) // 2
 LAST_CROP_ROW = FRAME_SIZE[0] - INPUT_SIZE[0]
 FOCAL_PIXELS = 87.5  # the pinhole that fits motion-capture labels of real 160-pixel frames
@@ -48,6 +49,42 @@ def reductions(
     if stages[-1].shape[1:] == INPUT_SIZE:
         stages.append(bin_2x2(stages[-1]))
     return stages
+
+
+def capture_size(input_size: tuple[int, int]) -> tuple[int, int] | None:
+    """The frame that the deck captures for a network: binned if its input fits into that."""
+    if all(side <= limit for side, limit in zip(input_size, FRAME_SIZE, strict=True)):
+        return BINNED_SIZES[0]
+    return min((size for size in SENSOR_SIZES if _fits(input_size, size)), default=None)
+
+
+def network_input(
+    image: NDArray[np.uint8], input_size: tuple[int, int], crop_row: int = CENTRE_CROP_ROW
+) -> NDArray[np.uint8] | None:
+    """What the deck would give a network of a (C, H, W) image, if the image is of any use.
+
+    Frontnet's sizes have their `reductions`. Any other size is cut from the middle of the frame.
+    """
+    if image.shape[1:] == input_size:
+        return image
+    stages = reductions(image, crop_row)
+    if input_size in POSE_INPUT_SIZES:
+        return next((stage for stage in stages if stage.shape[1:] == input_size), None)
+    is_binned = capture_size(input_size) in BINNED_SIZES
+    for frame in stages:
+        size = frame.shape[1:]
+        if size in ((*BINNED_SIZES, FRAME_SIZE) if is_binned else SENSOR_SIZES) and _fits(
+            input_size, size
+        ):
+            top, left = (
+                (side - wanted) // 2 for side, wanted in zip(size, input_size, strict=True)
+            )
+            return frame[:, top : top + input_size[0], left : left + input_size[1]]
+    return None
+
+
+def _fits(inner: tuple[int, ...], outer: tuple[int, ...]) -> bool:
+    return inner[0] <= outer[0] and inner[1] <= outer[1]
 
 
 def rotation(yaw: ArrayLike, pitch: ArrayLike, roll: ArrayLike) -> Doubles:

@@ -9,10 +9,12 @@ from random import Random
 
 import numpy as np
 import pytest
+from PIL import Image
 from test_wire import sealed
 
 from deckpilot import geometry
 from deckpilot.evaluate.models import load_network
+from deckpilot.evaluate.predict import Predictor
 from deckpilot.firmware.build import build
 from deckpilot.firmware.frames import FrameAssembler
 from deckpilot.firmware.messages import (
@@ -349,5 +351,31 @@ def test_the_stm32_is_a_peer_too(bench):
 def test_builds_repeat_and_a_stale_image_never_stays(builds, tmp_path):
     build(load_network(builds("tiny")), tmp_path)
     assert (tmp_path / "aideck.img").read_bytes() == (builds("tiny") / "aideck.img").read_bytes()
-    assert "not a pose model" in build(random_network((1, 8, 8), []), tmp_path)[1]
+    assert "grey images" in build(random_network((2, 8, 8), []), tmp_path)[1]
     assert not list(tmp_path.glob("aideck.*"))
+
+
+@pytest.mark.parametrize(
+    ("shape", "hidden", "frame", "streams"),
+    [
+        ((3, 33, 47), 4, (162, 162), True),
+        ((1, 200, 200), 4, (244, 324), True),
+        ((1, 250, 301), 250, (324, 324), False),
+    ],
+    ids=["colour", "unbinned", "one buffer"],
+)
+def test_other_models_run_on_the_camera(tmp_path, shape, hidden, frame, streams):
+    network = random_network(shape, [conv(4, 4, 16, 0), conv(hidden, 16, 16, 7)], outputs=7)
+    assert build(network, tmp_path)[1] is None
+    pixels = np.random.default_rng(0).integers(0, 256, frame, np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "frame.png")
+    [expected] = Predictor(tmp_path / "model.onnx").predict([tmp_path / "frame.png"])
+    running = RunningImage(tmp_path)
+    running.deck.scene = lambda _: pixels
+    assert running.boot().traits == 0
+    running.send(SetStream(1))
+    received = [message for _, message in running.run(0.3)]
+    outputs = [m.outputs.tolist() for m in received if isinstance(m, Prediction)]
+    assert len(outputs) >= 4
+    assert outputs == [expected.output.tolist()] * len(outputs)
+    assert any(isinstance(message, FramePart) for message in received) == streams

@@ -9,7 +9,6 @@ from deckpilot import geometry
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware import wire
 from deckpilot.firmware.build import APP, IMAGE_FILE, PORTS, build
-from deckpilot.firmware.config import SENSOR_SIZE
 from deckpilot.firmware.messages import Log, Prediction, SetCrop, Stage, Status
 from deckpilot.gap8 import gvsoc
 from deckpilot.gap8.image import flash_image
@@ -102,7 +101,8 @@ def as_shown(pixels):
 
 def test_predictions_are_the_references_for_what_the_camera_sent(heard, network):
     frames = [
-        np.resize(np.roll(STRIPES, shift), SENSOR_SIZE) for shift in range(0, len(STRIPES), 2)
+        np.resize(np.roll(STRIPES, shift), geometry.BINNED_SIZES[0])
+        for shift in range(0, len(STRIPES), 2)
     ]
     stages = geometry.reductions(as_shown(np.stack(frames)), CROP_ROW)
     crops = next(stage for stage in stages if stage.shape[1:] == geometry.INPUT_SIZE)

@@ -176,13 +176,13 @@ def _fly_real(
 
 def _traits(model: Path) -> "Trait":
     from deckpilot.evaluate.models import load_model
-    from deckpilot.firmware.config import suits_the_deck, traits_of
+    from deckpilot.firmware.config import can_follow, traits_of
     from deckpilot.graph.onnx_file import signature_of
 
     loaded = load_model(model)
     with naming(model):
         signature = signature_of(loaded)
-        if not suits_the_deck(signature):
+        if not can_follow(signature):
             raise DeckpilotError(
                 "it gives no pose in metres from the deck's camera; use one that does"
             )

@@ -12,6 +12,7 @@ from deckpilot.cli.export import export
 from deckpilot.cli.flash import flash
 from deckpilot.cli.fly import fly
 from deckpilot.cli.import_ import import_
+from deckpilot.cli.listen import listen
 from deckpilot.cli.predict import predict
 from deckpilot.cli.profile import profile
 from deckpilot.cli.quantize import quantize
@@ -31,11 +32,8 @@ app = typer.Typer(
 )
 for command in (demo, render, train, evaluate, quantize, build, predict, profile, export):
     app.command()(command)
-app.command()(flash)
-for command in (doctor, fly, sim):
+for command in (flash, doctor, fly, sim, report, record, listen):
     app.command()(command)
-app.command()(record)
-app.command()(report)
 app.command("import")(import_)
 app.add_typer(study, name="study")
 

@@ -118,14 +118,16 @@ def _as_pixels(values: NDArray[Any]) -> NDArray[np.uint8]:
 def _reduce(
     pixels: NDArray[np.uint8], shape: tuple[int, int, int], crop_row: int
 ) -> NDArray[np.uint8]:
-    for stage in geometry.reductions(pixels, crop_row):
-        if stage.shape == shape:
+    # A data set asks for whole frames, which are among the reductions.
+    stages = [
+        *geometry.reductions(pixels, crop_row),
+        geometry.network_input(pixels, shape[1:], crop_row),
+    ]
+    for stage in stages:
+        if stage is not None and stage.shape == shape:
             return np.ascontiguousarray(stage)
-    usable = [shape[1:]]
-    for size in _CAMERA_SIZES:
-        stages = geometry.reductions(np.zeros((1, *size), np.uint8))
-        if any(stage.shape[1:] == shape[1:] for stage in stages[1:]):
-            usable.append(size)
+    blanks = (np.zeros((1, *size), np.uint8) for size in dict.fromkeys([shape[1:], *_CAMERA_SIZES]))
+    usable = [b.shape[1:] for b in blanks if geometry.network_input(b, shape[1:]) is not None]
     raise DeckpilotError(
         f"the image is {pixels.shape[2]}x{pixels.shape[1]}; this model takes "
         + " or ".join(f"{columns}x{rows}" for rows, columns in usable)

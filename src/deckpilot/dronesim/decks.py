@@ -13,7 +13,7 @@ from deckpilot import geometry
 from deckpilot.dronesim.emulated_deck import FRAME_RATE, EmulatedDeck, Pixels
 from deckpilot.dronesim.world import World
 from deckpilot.errors import DeckpilotError
-from deckpilot.firmware.config import suits_the_deck, traits_of
+from deckpilot.firmware.config import can_follow, traits_of
 from deckpilot.firmware.messages import Message, SetCamera, Trait
 from deckpilot.firmware.simulated import RunningImage
 from deckpilot.graph.session import Session
@@ -56,7 +56,7 @@ class ModelDeck(EmulatedDeck):
 
     def __init__(self, world: World, model: ModelProto, build_id: int = 0) -> None:
         self._session = Session(model)
-        if not suits_the_deck(self._session.signature):
+        if not can_follow(self._session.signature):
             raise DeckpilotError(
                 "the model does not give a pose in metres from the deck's camera; use one that does"
             )

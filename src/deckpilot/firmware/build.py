@@ -1,4 +1,4 @@
-"""A whole build: the network and, for a pose model, the AI-deck's flash image."""
+"""A whole build: the network, and the AI-deck's flash image."""
 
 import hashlib
 import shutil
@@ -8,12 +8,12 @@ from deckpilot.codegen.build import NETWORK_SOURCES, BuildOptions, write_build
 from deckpilot.codegen.manifest import MANIFEST_FILE, Manifest
 from deckpilot.errors import DeckpilotError
 from deckpilot.files import filling_folder
-from deckpilot.firmware.config import config_header, suits_the_deck
+from deckpilot.firmware.config import can_follow, check_runnable, config_header
 from deckpilot.firmware.stm32 import write_app
 from deckpilot.firmware.wire import c_header
 from deckpilot.gap8.image import check_bootloader_limits, flash_image
 from deckpilot.gap8.program import Program
-from deckpilot.gap8.toolchain import RUNTIME, compile_program
+from deckpilot.gap8.toolchain import RUNTIME, L2OverflowError, compile_program
 from deckpilot.graph.ir import Network
 
 IMAGE_FILE, PROGRAM_FILE, SOURCES_FOLDER = "aideck.img", "aideck.elf", "deck"
@@ -28,31 +28,39 @@ def build(
     owned = (IMAGE_FILE, PROGRAM_FILE, SOURCES_FOLDER, STM32_FOLDER)
     with filling_folder(folder, MANIFEST_FILE, owned) as staging:
         manifest, reason = write_build(network, staging, options), None
-        if not suits_the_deck(network.signature):
-            reason = "it is not a pose model for the deck's camera"
-        else:
+        if can_follow(network.signature):
             write_app(staging / STM32_FOLDER)
-            try:
-                _write_firmware(network, staging)
-            except DeckpilotError as error:
-                reason = str(error).replace(f"{staging}/", "")
+        try:
+            _write_firmware(network, staging)
+        except DeckpilotError as error:
+            reason = str(error).replace(f"{staging}/", "")
+            (staging / PROGRAM_FILE).unlink(missing_ok=True)
     return manifest, reason
 
 
 def _write_firmware(network: Network, folder: Path) -> None:
+    check_runnable(network.signature)
     deck = folder / SOURCES_FOLDER
     deck.mkdir()
     for source in (*APP.iterdir(), *(PORTS / "pmsis").iterdir()):
         shutil.copyfile(source, deck / source.name)
     (deck / "messages.h").write_text(c_header(), "utf-8", newline="\n")
-    header = config_header(network, _build_id(network, folder))
-    (deck / "deck_config.h").write_text(header, "utf-8", newline="\n")
+    build_id = _build_id(network, folder)
     sources = [
         *(folder / name for name in NETWORK_SOURCES),
         *(deck / source.name for source in sorted(APP.glob("*.c"))),
         *sorted((PORTS / "bare").glob("*.[cS]")),
     ]
-    compile_program(sources, folder / PROGRAM_FILE, [folder, deck])
+
+    def compile_with(frame_buffers: int) -> None:
+        header = config_header(network, build_id, frame_buffers)
+        (deck / "deck_config.h").write_text(header, "utf-8", newline="\n")
+        compile_program(sources, folder / PROGRAM_FILE, [folder, deck])
+
+    try:
+        compile_with(frame_buffers=3)
+    except L2OverflowError:
+        compile_with(frame_buffers=1)
     image = flash_image(Program.load(folder / PROGRAM_FILE))
     check_bootloader_limits(image)
     (folder / IMAGE_FILE).write_bytes(image)

@@ -6,16 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot import geometry
+from deckpilot.errors import DeckpilotError
 from deckpilot.firmware import wifi
-from deckpilot.firmware.messages import Trait
+from deckpilot.firmware.messages import Prediction, Trait
+from deckpilot.firmware.wire import encode
 from deckpilot.gap8.cpx import MAX_PAYLOAD, Function, Target
 from deckpilot.graph import reference
 from deckpilot.graph.ir import Network
 from deckpilot.graph.signature import ATTITUDE, CROP_ROW, PITCH, POSE, PRESENCE, Signature
 from deckpilot.graph.states import states_for
 
-SENSOR_SIZE = geometry.BINNED_SIZES[0]
-_TEST_PITCH, _TEST_ROLL, _TEST_CROP_ROW = 0.125, -0.0625, 20
+# By the frame's size: the clocks of a line, and the default and the highest frame rate. The binned
+# default leaves 16 ms of exposure, which indoor light needs. All leave a pause between frames.
+_TIMINGS = {(162, 162): (216, 60, 90), (244, 324): (378, 30, 50), (324, 324): (378, 30, 40)}
+_TEST_PITCH, _TEST_ROLL = 0.125, -0.0625
 
 
 def traits_of(signature: Signature) -> Trait:
@@ -24,46 +28,74 @@ def traits_of(signature: Signature) -> Trait:
     return Trait(traits + Trait.TAKES_PITCH * (PITCH in signature.states))
 
 
-def suits_the_deck(signature: Signature) -> bool:
-    sizes = [
-        image.shape for image in geometry.reductions(np.zeros((1, *geometry.INPUT_SIZE), "u1"))
-    ]
+def can_follow(signature: Signature) -> bool:
+    """Whether it is a pose model for the deck's camera."""
     return (
         Trait.POSE in traits_of(signature)
-        and signature.image_shape in sizes
+        and signature.image_shape in [(1, *size) for size in geometry.POSE_INPUT_SIZES]
         and set(signature.states) <= set(ATTITUDE)
     )
 
 
-def self_test_frame() -> NDArray[np.uint8]:
+def check_runnable(signature: Signature) -> None:
+    if not geometry.capture_size(signature.image_shape[1:]) or signature.image_shape[0] not in (
+        1,
+        3,
+    ):
+        raise DeckpilotError("the deck's camera gives grey images of at most 324x324")
+    if not set(signature.states) <= set(ATTITUDE):
+        raise DeckpilotError("the deck knows no states but pitch, roll and crop_row")
+    room = (MAX_PAYLOAD - len(encode(Prediction(*[0] * 10, b"")))) // 4
+    if len(signature.outputs) > room:
+        raise DeckpilotError(f"a message holds at most {room} outputs")
+
+
+def self_test_frame(size: tuple[int, int]) -> NDArray[np.uint8]:
     """What `draw_test_pattern` in app/inference.c draws."""
-    rows, columns = np.indices(SENSOR_SIZE)
+    rows, columns = np.indices(size)
     return np.asarray((rows // 8 * 37 + columns // 8 * 101 + rows * columns // 16) % 256, np.uint8)
 
 
-def config_header(network: Network, build_id: int) -> str:
+def config_header(network: Network, build_id: int, frame_buffers: int = 3) -> str:
     signature = network.signature
-    stages = geometry.reductions(self_test_frame()[None], _TEST_CROP_ROW)
-    image = next(stage for stage in stages if stage.shape == signature.image_shape)
-    states = states_for(signature, _TEST_PITCH, _TEST_ROLL, _TEST_CROP_ROW)
+    size, frame = signature.image_shape[1:], geometry.capture_size(signature.image_shape[1:])
+    assert frame is not None
+    crop_moves = size in geometry.POSE_INPUT_SIZES
+    crop, travel = (geometry.INPUT_SIZE, geometry.CENTRE_CROP_ROW) if crop_moves else (size, 0)
+    test_row = geometry.CENTRE_CROP_ROW - travel // 3
+    grey = geometry.network_input(self_test_frame(frame)[None], size, test_row)
+    assert grey is not None
+    image = grey.repeat(signature.image_shape[0], axis=0)
+    states = states_for(signature, _TEST_PITCH, _TEST_ROLL, test_row)
+    line_clocks, default_rate, max_rate = _TIMINGS[frame]
     # The paper's models take the crop as more pitch.
     per_row = 0 if CROP_ROW in signature.states else geometry.PAPER_RADIANS_PER_ROW
     defines = {
         "BUILD_ID": f"{build_id:#018x}ull",
-        "MODEL_TRAITS": int(traits_of(signature)),
+        # A pose from another view of the frame would be off, so it must not be flown.
+        "MODEL_TRAITS": int(traits_of(signature))
+        & ~(0 if can_follow(signature) else int(Trait.POSE)),
         "MODEL_STATES(pitch, roll, crop_row)": _list([*(s.name for s in signature.states), "0"]),
         "PITCH_PER_CROP_ROW": _float(per_row),
-        "FRAME_ROWS": SENSOR_SIZE[0],
-        "FRAME_COLUMNS": SENSOR_SIZE[1],
-        "FRAME_MARGIN": (SENSOR_SIZE[0] - geometry.FRAME_SIZE[0]) // 2,
-        "CROP_ROWS": geometry.INPUT_SIZE[0],
-        "CROP_COLUMNS": geometry.INPUT_SIZE[1],
+        "FRAME_ROWS": frame[0],
+        "FRAME_COLUMNS": frame[1],
+        "FRAME_BUFFERS": frame_buffers,
+        "SENSOR_IS_BINNED": int(frame in geometry.BINNED_SIZES),
+        "SENSOR_IS_WINDOWED": int(frame[0] < frame[1]),
+        "SENSOR_LINE_CLOCKS": f"{line_clocks}u",
+        "DEFAULT_FRAME_RATE": default_rate,
+        "MAX_FRAME_RATE": max_rate,
+        "CROP_ROWS": crop[0],
+        "CROP_COLUMNS": crop[1],
+        "CENTRE_CROP_TOP": (frame[0] - crop[0]) // 2,
+        "CROP_LEFT": (frame[1] - crop[1]) // 2,
         "CENTRE_CROP_ROW": geometry.CENTRE_CROP_ROW,
-        "LAST_CROP_ROW": geometry.LAST_CROP_ROW,
+        "FIRST_CROP_ROW": geometry.CENTRE_CROP_ROW - travel,
+        "LAST_CROP_ROW": geometry.CENTRE_CROP_ROW + travel,
         "FOCAL_PIXELS": _float(geometry.FOCAL_PIXELS),
         "SELF_TEST_PITCH": _float(_TEST_PITCH),
         "SELF_TEST_ROLL": _float(_TEST_ROLL),
-        "SELF_TEST_CROP_ROW": _TEST_CROP_ROW,
+        "SELF_TEST_CROP_ROW": test_row,
         "SELF_TEST_OUTPUTS": _list(
             map(_float, reference.run(network, image[None], states[None])[0])
         ),

@@ -1,11 +1,11 @@
 """Connecting to a drone and its deck, at the addresses that the user gives."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import cached_property, partial
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.host.addresses import endpoint, is_radio_uri, serial_port
+from deckpilot.host.addresses import Endpoint, endpoint, is_radio_uri, serial_port
 from deckpilot.host.cflib_link import RETURN_CRTP, TAKE_CRTP, TcpDriver, radio_driver
 from deckpilot.host.deck_link import DeckLink
 from deckpilot.host.drone_link import DroneLink
@@ -21,6 +21,18 @@ def connect(uri: str, deck_address: str | None = None) -> Iterator[tuple[DroneLi
     """
     with Links(uri, deck_address) as links:
         yield links.drone, links.deck
+
+
+def connect_deck(address: str) -> AbstractContextManager[DeckLink]:
+    """The deck alone, with no link to the drone."""
+    return _own_link(serial_port(address) or endpoint(address))
+
+
+@contextmanager
+def _own_link(address: str | Endpoint) -> Iterator[DeckLink]:
+    deck = DeckLink(address if isinstance(address, str) else CpxSocket(address))
+    with closing(deck.stream):
+        yield deck
 
 
 class Links(ExitStack):
@@ -50,14 +62,13 @@ class Links(ExitStack):
     @cached_property
     def deck(self) -> DeckLink:
         address = self.deck_address
-        if isinstance(address, str):
-            deck = DeckLink(address)
-        elif self._bridge and address.resolved() == self._bridge.resolved():
+        if (
+            self._bridge
+            and not isinstance(address, str)
+            and address.resolved() == self._bridge.resolved()
+        ):
             return DeckLink(self._bridge_socket)
-        else:
-            deck = DeckLink(CpxSocket(address))
-        self.callback(deck.stream.close)
-        return deck
+        return self.enter_context(_own_link(address))
 
     @cached_property
     def _bridge_socket(self) -> CpxSocket:

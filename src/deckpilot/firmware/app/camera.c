@@ -4,9 +4,7 @@
 #include "clock.h"
 #include "himax.h"
 
-#define DEFAULT_RATE 60 /* leaves up to 16 ms of exposure, which indoor light needs */
 #define MIN_RATE 5
-#define MAX_RATE 90
 #define MAX_GAIN 8
 #define MAX_AUTOMATIC_US 16000u /* longer would blur in flight */
 #define TARGET_BRIGHTNESS 105
@@ -22,7 +20,7 @@
 
 static enum { STOPPED, CLOCKED, RESETTING, BLANKING, STREAMING } state;
 static uint32_t since, delay;
-static himax_timing_t wanted = {SECONDS / DEFAULT_RATE, 8000, 2}, actual;
+static himax_timing_t wanted = {SECONDS / DEFAULT_FRAME_RATE, 8000, 2}, actual;
 static bool automatic = true;
 static unsigned unsteady_frames; /* those to come whose length is not known */
 static unsigned odd_frames;
@@ -47,6 +45,10 @@ static void stop(uint32_t now, const char *reason) {
 }
 
 static void await_frame(uint32_t now) {
+    if (!filling && !(filling = frame_take())) {
+        enter(BLANKING, now, 0);
+        return;
+    }
     board_capture_begin(filling->pixels, FRAME_BYTES);
     enter(STREAMING, now,
           PATIENCE_US + 2 * (unsteady_frames ? SECONDS / MIN_RATE : actual.frame_us));
@@ -60,7 +62,6 @@ static void advance(uint32_t now) {
     } else if (state == CLOCKED && himax_reset()) {
         enter(RESETTING, now, SETTLING_US);
     } else if (state == RESETTING && himax_start(&wanted, &actual)) {
-        filling = filling ? filling : frame_take();
         unsteady_frames = 1;
         await_frame(now);
     } else if (state == BLANKING) {
@@ -84,20 +85,21 @@ frame_t *camera_poll(uint32_t now, bool is_wanted) {
     const bool is_odd = interval + JITTER_US - (1 + missed) * actual.frame_us > 2 * JITTER_US;
     odd_frames = is_odd ? odd_frames + 1 : 0;
     const bool is_torn = is_odd && odd_frames <= FRAMES_TO_REALIGN;
-    frame_t *const full = filling, *const next = is_wanted && !is_torn ? frame_take() : NULL;
+    const bool is_used = is_wanted && !is_torn;
+    frame_t *const full = filling;
     number += 1 + missed;
-    dropped += missed + !next;
+    dropped += missed + !is_used;
     full->number = number;
     full->captured_us = last_capture = now;
-    filling = next ? next : full;
+    filling = is_used ? NULL : full;
     unsteady_frames -= unsteady_frames > 0;
     enter(BLANKING, now, BLANKING_US);
     bring_up_report(STAGE_CAMERA, true, "camera ok");
-    return next ? full : NULL;
+    return is_used ? full : NULL;
 }
 
 uint32_t camera_exposure_time(const frame_t *frame, unsigned crop_row) {
-    const uint32_t rows_after = FRAME_ROWS - FRAME_MARGIN - crop_row - CROP_ROWS / 2;
+    const uint32_t rows_after = FRAME_ROWS - crop_top(crop_row) - CROP_ROWS / 2;
     /* The frame after a change was already being exposed when the change was made. */
     uint32_t exposure = frame->number == changed_after + 1 ? earlier_exposure : actual.exposure_us;
     exposure = exposure < actual.frame_us ? exposure : actual.frame_us;
@@ -117,9 +119,9 @@ void camera_meter(const frame_t *frame, unsigned crop_row) {
         return;
     metered = frame->number;
     uint32_t total = 0, count = 0;
-    for (unsigned row = STEP / 2; row < CROP_ROWS; row += STEP) {
-        for (unsigned column = STEP / 2; column < CROP_COLUMNS; column += STEP, count++)
-            total += frame_crop(frame, crop_row + row)[column];
+    for (unsigned row = 0; row < CROP_ROWS; row += STEP) {
+        for (unsigned column = 0; column < CROP_COLUMNS; column += STEP, count++)
+            total += frame_crop(frame, crop_row)[row * FRAME_COLUMNS + column];
     }
     brightness = total / count;
     if (!automatic || (unsigned)(brightness - TARGET_BRIGHTNESS + BRIGHTNESS_TOLERANCE) <=
@@ -143,7 +145,7 @@ void camera_meter(const frame_t *frame, unsigned crop_row) {
 bool camera_set(const set_camera_message_t *message) {
     const uint8_t rate = message->frame_rate, gain = message->gain;
     const bool is_gain = gain >= 1 && gain <= MAX_GAIN && !(gain & (gain - 1));
-    if (rate < MIN_RATE || rate > MAX_RATE || message->exposure_us > SECONDS / MIN_RATE ||
+    if (rate < MIN_RATE || rate > MAX_FRAME_RATE || message->exposure_us > SECONDS / MIN_RATE ||
         (message->exposure_us && !is_gain))
         return false;
     automatic = !message->exposure_us;

@@ -2,7 +2,7 @@
 
 #include <stddef.h>
 
-static frame_t frames[3];
+static frame_t frames[FRAME_BUFFERS];
 
 frame_t *frame_take(void) {
     for (size_t i = 0; i < sizeof frames / sizeof *frames; i++) {

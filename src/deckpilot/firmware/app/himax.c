@@ -29,8 +29,9 @@ static const struct {
     {0x100C, 0x40},
     /* No exposure control of its own, and no digital gain */
     {0x2100, 0x00}, {0x0350, 0x00}, {0x020E, 0x01}, {0x020F, 0x00},
-    /* The whole array, binned 2x2, and turned upright for the deck's mounting */
-    {0x3010, 0x00}, {0x0383, 0x03}, {0x0387, 0x03}, {0x0390, 0x03}, {0x0101, 0x03},
+    /* The window, 2x2 binning, and turning the image upright for the deck's mounting */
+    {0x3010, SENSOR_IS_WINDOWED}, {0x0383, SENSOR_IS_BINNED ? 3 : 1},
+    {0x0387, SENSOR_IS_BINNED ? 3 : 1}, {0x0390, SENSOR_IS_BINNED ? 3 : 0}, {0x0101, 0x03},
     /* Eight data lines, clocked by the GAP8's clock undivided, with no bad leading pixels */
     {0x3011, 0x70}, {0x3059, 0x02}, {0x3060, 0x0B}, {0x3064, 0x00}, {0x3065, 0x04},
     {0x3067, 0x00}, {0x3068, 0x20}, {0x1012, 0x01},
@@ -59,7 +60,7 @@ bool himax_start(const himax_timing_t *wanted, himax_timing_t *actual) {
             return false;
     }
     actual->frame_us = 0;
-    return write_pair(LINE_CLOCKS, HIMAX_LINE_CLOCKS) && himax_set_timing(wanted, actual) &&
+    return write_pair(LINE_CLOCKS, SENSOR_LINE_CLOCKS) && himax_set_timing(wanted, actual) &&
            board_camera_write(MODE, STREAMING);
 }
 

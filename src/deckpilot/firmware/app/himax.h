@@ -6,10 +6,9 @@
 #include <stdint.h>
 
 #include "board.h"
+#include "deck_config.h"
 
-/* The shortest line of a binned frame is 215 clocks; the sooner it is read, the less delay. */
-#define HIMAX_LINE_CLOCKS 216u
-#define HIMAX_LINE_US (HIMAX_LINE_CLOCKS / (BOARD_CAMERA_HZ / 1000000))
+#define HIMAX_LINE_US (SENSOR_LINE_CLOCKS / (BOARD_CAMERA_HZ / 1000000))
 
 typedef struct {
     uint32_t frame_us, exposure_us;

@@ -25,15 +25,20 @@ static set_crop_message_t crop = {.row = CENTRE_CROP_ROW};
 /* On all 8 cores. */
 static void run_network(void *unused) {
     (void)unused;
-#if IS_HALVED
-    static uint8_t half[NETWORK_IMAGE_ROWS][NETWORK_IMAGE_COLUMNS] __attribute__((aligned(4)));
+#if IS_HALVED || NETWORK_IMAGE_CHANNELS > 1
+    static uint8_t input[NETWORK_IMAGE_ROWS][NETWORK_IMAGE_COLUMNS][NETWORK_IMAGE_CHANNELS];
     for (unsigned row = gap8_core_id(); row < NETWORK_IMAGE_ROWS; row += GAP8_CORES) {
-        const uint8_t *at = job.crop + 2 * row * FRAME_COLUMNS;
-        for (unsigned column = 0; column < NETWORK_IMAGE_COLUMNS; column++, at += 2)
-            half[row][column] = (at[0] + at[1] + at[FRAME_COLUMNS] + at[FRAME_COLUMNS + 1] + 2) / 4;
+        const uint8_t *at = job.crop + (row << IS_HALVED) * FRAME_COLUMNS;
+        for (unsigned column = 0; column < NETWORK_IMAGE_COLUMNS; column++, at += 1 + IS_HALVED) {
+            const uint8_t grey =
+                IS_HALVED ? (at[0] + at[1] + at[FRAME_COLUMNS] + at[FRAME_COLUMNS + 1] + 2) / 4
+                          : *at;
+            for (unsigned channel = 0; channel < NETWORK_IMAGE_CHANNELS; channel++)
+                input[row][column][channel] = grey;
+        }
     }
     gap8_barrier();
-    network_run(half[0], NETWORK_IMAGE_COLUMNS, job.states, running.outputs, job.l1);
+    network_run(input[0][0], sizeof input[0], job.states, running.outputs, job.l1);
 #else
     network_run(job.crop, FRAME_COLUMNS, job.states, running.outputs, job.l1);
 #endif
@@ -91,7 +96,7 @@ bool inference_is_idle(void) {
 static int level_row(float pitch) {
     const float tangent = pitch + pitch * pitch * pitch / 3;
     const float row = CENTRE_CROP_ROW + 0.5f - FOCAL_PIXELS * tangent;
-    return row < 0 ? 0 : row > LAST_CROP_ROW ? LAST_CROP_ROW : (int)row;
+    return row < FIRST_CROP_ROW ? FIRST_CROP_ROW : row > LAST_CROP_ROW ? LAST_CROP_ROW : (int)row;
 }
 
 void inference_begin(frame_t *frame) {
@@ -133,7 +138,8 @@ const prediction_t *inference_poll(uint32_t now) {
 }
 
 bool inference_set_crop(const set_crop_message_t *message) {
-    if (message->gimbal > 1 || message->row > LAST_CROP_ROW)
+    if (message->gimbal > 1 || (!message->gimbal && (unsigned)(message->row - FIRST_CROP_ROW) >
+                                                        LAST_CROP_ROW - FIRST_CROP_ROW))
         return false;
     crop = *message;
     return true;

@@ -145,7 +145,7 @@ size_t peer_compose(peer_id_t id, uint8_t *out, size_t part_bytes) {
 }
 
 void peers_offer_frame(frame_t *frame) {
-    if (stream.every && stream.peer->listening && !stream.frame &&
+    if (FRAME_BUFFERS > 2 && stream.every && stream.peer->listening && !stream.frame &&
         frame->number - stream.last_number >= stream.every) {
         frame->users++;
         stream.frame = frame;
