@@ -17,7 +17,8 @@ from deckpilot.quantize.finetune import SCHEDULE, finetune
 from deckpilot.quantize.finetune_model import Distillation
 from deckpilot.quantize.float_graph import read_float_graph
 from deckpilot.quantize.post_training import measure_error, quantize
-from front_end import SMALL, every_feature, export, refused, scenes
+from float_networks import function, residual, settle, unit
+from front_end import SMALL, Custom, every_feature, export, refused, scenes
 
 SHORT = replace(SCHEDULE, epochs=2)
 IMAGES, OTHERS = scenes(40, SMALL), scenes(64, SMALL, seed=1)
@@ -34,7 +35,20 @@ def with_sliding_head():
     return export(nn.Sequential(*layers), SMALL)
 
 
-@pytest.fixture(params=[with_states, with_sliding_head])
+def with_branches():
+    def forward(net, image):
+        x = net.body(image)
+        return net.last(x), x.mean((2, 3))
+
+    torch.manual_seed(0)
+    body = nn.Sequential(
+        *(function(lambda x: (x - 110) / 50), unit(1, 4, 3), nn.MaxPool2d(3, 2, 1)),
+        *(residual(unit(4, 4, 3, groups=4, activation=nn.ReLU6)), nn.ReLU()),
+    )
+    return export(settle(Custom(forward, body=body, last=nn.Conv2d(4, 2, 3, 2, 1)), PIXELS), SMALL)
+
+
+@pytest.fixture(params=[with_states, with_sliding_head, with_branches])
 def model(request):
     return request.param()
 

@@ -9,7 +9,8 @@ from deckpilot.graph.onnx_file import load_onnx
 from deckpilot.graph.onnx_write import network_to_onnx
 from deckpilot.quantize import calibration
 from deckpilot.quantize.post_training import measure_error, quantize
-from front_end import SMALL, Custom, count_refusals, every_feature, export, refused, scenes
+from float_networks import function
+from front_end import SMALL, count_refusals, every_feature, export, refused, scenes
 
 IMAGES = scenes(16, SMALL)
 DYNAMIC = {"dynamic_axes": {"frame": {0: "batch"}}}
@@ -28,10 +29,6 @@ def around(middle, features=240):
     conv = nn.Conv2d(1, 2, 3, padding=1)
     conv.weight.data /= 32
     return nn.Sequential(conv, *middle, nn.Flatten(), nn.Linear(features, 3))
-
-
-def function(forward):
-    return Custom(lambda _, x: forward(x))
 
 
 @pytest.mark.parametrize("opset", [11, 13, 18])
@@ -72,14 +69,11 @@ def test_a_relu_on_the_last_layer_stays_float():
     [
         ([nn.Tanh()], ["'/1/Tanh'", "Conv, BatchNorm, Relu"]),
         ([nn.Sigmoid()], ["Sigmoid", "between layers"]),
-        ([], ["Gemm", "no ReLU"]),
-        ([nn.ReLU(), nn.BatchNorm2d(2)], ["BatchNormalization", "before the ReLU"]),
-        ([nn.ReLU(), nn.Conv2d(2, 2, 1, groups=2), nn.ReLU()], ["Conv", "groups=1"]),
-        ([nn.ReLU(), nn.Conv2d(2, 2, 3, 1, 2, 2), nn.ReLU()], ["Conv", "dilation"]),
-        ([nn.ReLU(), nn.MaxPool2d(1, ceil_mode=True)], ["MaxPool", "ceil_mode=False"]),
-        ([nn.ReLU(), function(lambda x: x + x.relu())], ["Add", "between layers"]),
-        ([function(lambda x: torch.cat([x.relu(), x], 1)[:, 1:3])], ["Gemm", "branches"]),
-        ([function(lambda x: x.flip(3).relu())], ["Relu", "rearranged"]),
+        ([nn.LeakyReLU()], ["LeakyRelu", "not supported", "ReLU6"]),
+        ([nn.AvgPool2d(3, 1, 1, count_include_pad=False)], ["count_include_pad=True"]),
+        ([nn.MaxPool2d(3, 1, 1), nn.ReflectionPad2d(1), nn.Conv2d(2, 2, 3)], ["Pad", "zeros"]),
+        ([function(lambda x: x * x.mean((2, 3), True))], ["Mul", "between layers"]),
+        ([function(lambda x: torch.cat([x, x.relu()], 1)), nn.Conv2d(4, 2, 1)], ["joined"]),
     ],
 )
 def test_refusals_name_the_node_and_the_remedy(middle, parts):
@@ -87,9 +81,41 @@ def test_refusals_name_the_node_and_the_remedy(middle, parts):
         quantize(export(around(middle), SMALL), IMAGES)
 
 
-def test_a_network_without_a_linear_layer():
-    with refused("end the network with one"):
-        quantize(export(nn.Sequential(nn.Conv2d(1, 1, 3), nn.ReLU()), SMALL), IMAGES)
+@pytest.mark.parametrize(
+    "middle",
+    [
+        [],
+        [nn.Hardtanh(-2, 3), nn.Conv2d(2, 2, 3, padding=1)],
+        [nn.ZeroPad2d(1), nn.MaxPool2d(3, 1)],
+        [nn.Conv2d(2, 4, 1, groups=2), nn.Conv2d(4, 2, 3, 1, 2, 2)],
+        [function(lambda x: x - 2 * x.relu())],
+        [function(lambda x: 1 - x.flip(3).relu())],
+        [function(lambda x: torch.cat([x.relu(), x], 1)[:, 1:3])],
+        [function(lambda x: torch.maximum(x.clamp(max=6), torch.tensor(0.0)))],
+        [nn.Flatten(), nn.Linear(240, 8), nn.Tanh(), nn.Linear(8, 240)],
+    ],
+)
+def test_less_common_forms(middle):
+    assert_follows_float(export(around(middle), SMALL), 0.1)
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        nn.LogSoftmax(1),
+        nn.Softmax(2),
+        nn.Tanh(),
+        function(lambda x: x.mean(1)),
+        function(lambda x: x.mean(3).mean(2)),
+        function(lambda x: x.flatten(2).amax(2)),
+    ],
+)
+@pytest.mark.parametrize("opset", [11, 18])
+def test_ends_on_a_feature_map(end, opset):
+    torch.manual_seed(0)
+    conv = nn.Conv2d(1, 3, 3, stride=4)
+    conv.weight.data /= 128
+    assert_follows_float(export(nn.Sequential(conv, end), SMALL, opset_version=opset), 0.04)
 
 
 @pytest.mark.parametrize("value", [torch.nan, torch.inf])

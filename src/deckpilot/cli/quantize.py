@@ -1,3 +1,4 @@
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +12,12 @@ def quantize(
     model: Model,
     calibrate: Annotated[Path, typer.Option(help="A data set, or a folder of typical inputs.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
+    input_scale: Annotated[
+        str,
+        typer.Option(help="The model was trained on (pixel * scale - mean) / std. Such as 1/255."),
+    ] = "1",
+    mean: Annotated[str, typer.Option(help="One value, or one per channel with commas.")] = "0",
+    std: Annotated[str, typer.Option(help="One value, or one per channel with commas.")] = "1",
     finetune: Annotated[
         bool, typer.Option("--finetune", help="Train the int8 weights too; needs no labels.")
     ] = False,
@@ -18,8 +25,13 @@ def quantize(
 ) -> None:
     """Make a float model int8, and show what that costs in accuracy."""
     from deckpilot.evaluate.quantizing import quantize_file
+    from deckpilot.quantize.scaling import InputScaling, parse_numbers
 
-    result = quantize_file(model, calibrate, output, finetune=finetune)
+    options = {"--input-scale": input_scale, "--mean": mean, "--std": std}
+    scaling = InputScaling(*(parse_numbers(*option) for option in options.items()))
+    result = quantize_file(model, calibrate, output, finetune=finetune, scaling=scaling)
+    for warning in result.warnings:
+        print(f"Warning: {warning}.", file=sys.stderr)
     if as_json:
         print_json(asdict(result))
         return

@@ -1,70 +1,107 @@
 """What each layer of the float network sees on the calibration images."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.graph.ir import MaxPool
-from deckpilot.quantize.float_network import FloatConv, FloatNetwork, Floats, windows
+from deckpilot.quantize.float_network import FloatConv, FloatNetwork, Floats, FloatSum, windows
 
 # A smaller set is filled up with variations of its images.
 MIN_IMAGES = 256
 # Inputs are correlated within groups of at most this many, which bounds time and memory.
 GROUP_SIZE = 1152
-_BATCH_PIXELS = 2**18
+_BATCH_PIXELS, _BATCH_VALUES = 2**18, 2**23
 
 
 @dataclass(frozen=True, eq=False)
 class LayerStatistics:
     """A layer's inputs are the values under its window, in the order of its flattened weights."""
 
-    input_mean: NDArray[np.float64]
-    input_covariances: tuple[NDArray[np.float64], ...]  # one for each group of inputs
-    output_peak: NDArray[np.float64]  # of each channel, and at least 0
+    input_mean: NDArray[np.float64]  # for a depthwise layer, of one channel after another
+    input_covariances: tuple[NDArray[np.float64], ...]  # one for each group; none if depthwise
+    output_peak: NDArray[np.float64]  # each channel's largest magnitude
+    saturated: float  # the share of the positive outputs that the upper clip cut off
 
 
-def calibrate(network: FloatNetwork, images: NDArray[np.uint8]) -> dict[FloatConv, LayerStatistics]:
-    layers = (*network.hidden, network.head)
-    observers = {layer: _Observer(layer) for layer in layers if isinstance(layer, FloatConv)}
-    for x in _batches(images):
-        for layer in layers:
-            x = _max_pool(x, layer) if isinstance(layer, MaxPool) else observers[layer].run(x)
-    return {layer: observer.statistics() for layer, observer in observers.items()}
+def calibrate(network: FloatNetwork, images: NDArray[np.uint8]) -> dict[int, LayerStatistics]:
+    """For each layer that needs rounding, by its index."""
+    layers = network.layers
+    observers = {
+        n: _Observer(layer) for n, layer in enumerate(layers) if not isinstance(layer, MaxPool)
+    }
+    for batch in _batches(images, _batch_size(network)):
+        tensors = [batch.transpose(0, 2, 3, 1)]
+        for index, (layer, sources) in enumerate(zip(layers, network.sources, strict=True)):
+            if isinstance(layer, MaxPool):
+                tensors.append(_max_pool(tensors[sources[0]], layer))
+            else:
+                with np.errstate(all="ignore"):
+                    tensors.append(observers[index].run(*(tensors[n] for n in sources)))
+    return {index: observer.statistics() for index, observer in observers.items()}
+
+
+def _batch_size(network: FloatNetwork) -> int:
+    unfolded = max(
+        layer.weights[0].size * shape.height * shape.width
+        for layer, shape in zip(network.layers, network.shapes[1:], strict=True)
+        if isinstance(layer, FloatConv)
+    )
+    sizes = list(map(math.prod, network.shapes))
+    return max(min(_BATCH_PIXELS // sizes[0], _BATCH_VALUES // (unfolded + sum(sizes))), 1)
 
 
 def _max_pool(x: Floats, layer: MaxPool) -> Floats:
-    views = windows(x, layer.window)
+    views = windows(x, layer.window, -np.inf)
     taps = [views[..., row, column] for row, column in np.ndindex(layer.window.size)]
-    return np.asarray(np.maximum.reduce(taps)).transpose(0, 3, 1, 2)
+    return np.asarray(reduce(np.maximum, taps))
 
 
 class _Observer:
-    """Runs one layer and keeps running sums, so that memory does not grow with the images."""
+    """Runs one layer on (N, H, W, C) and keeps running sums, so that memory does not grow."""
 
-    def __init__(self, layer: FloatConv) -> None:
+    def __init__(self, layer: FloatConv | FloatSum) -> None:
         self._layer = layer
-        inputs = layer.weights[0].size
-        self._groups = [slice(start, start + GROUP_SIZE) for start in range(0, inputs, GROUP_SIZE)]
-        self._count = 0
+        inputs, self._groups = 0, []
+        if isinstance(layer, FloatConv) and layer.depthwise:
+            inputs = layer.weights.size
+        elif isinstance(layer, FloatConv):
+            inputs = layer.weights[0].size
+            self._groups = [slice(at, at + GROUP_SIZE) for at in range(0, inputs, GROUP_SIZE)]
+        self._count = self._positive = self._saturated = 0
         self._origin = np.zeros(inputs, np.float32)
         self._sum = np.zeros(inputs)
         self._products = [np.zeros((len(self._sum[group]),) * 2) for group in self._groups]
         self._peak = np.zeros(len(layer.bias))
 
-    def run(self, x: Floats) -> Floats:
+    def run(self, *inputs: Floats) -> Floats:
         layer = self._layer
-        views = windows(x, layer.window)
-        inputs = views.reshape(-1, len(self._sum))
-        with np.errstate(all="ignore"):
-            outputs = inputs @ layer.weights.reshape(len(layer.bias), -1).T + layer.bias
+        if isinstance(layer, FloatSum):
+            outputs = reduce(np.add, map(np.multiply, inputs, layer.gains))
+        else:
+            outputs = (self._depthwise if layer.depthwise else self._dense)(layer, *inputs)
+        outputs += layer.bias
         if not np.abs(outputs).max() < 1e12:  # beyond this, the next layer's products overflow
             raise DeckpilotError(
                 f"layer {layer.name!r} gives huge or NaN values on the calibration images; "
-                "use weights from before training diverged"
+                "check the input scale, and use weights from before training diverged"
             )
+        if layer.clip.high < math.inf:
+            self._positive += int(np.count_nonzero(outputs > 0))
+            self._saturated += int(np.count_nonzero(outputs > layer.clip.high))
+        activations: Floats = outputs.clip(*layer.clip, out=outputs)
+        self._peak = np.maximum(self._peak, np.abs(activations).max(axis=0).max(axis=(0, 1)))
+        return activations
+
+    def _dense(self, layer: FloatConv, x: Floats) -> Floats:
+        views = windows(x, layer.window, layer.fill or 0)
+        inputs = views.reshape(-1, len(self._sum))
+        outputs: Floats = inputs @ layer.weights.reshape(len(layer.bias), -1).T
         if not self._count:  # sums of products about 0 would cancel badly in float32
             self._origin = inputs.mean(axis=0)
         inputs = inputs - self._origin
@@ -72,9 +109,15 @@ class _Observer:
         self._sum += inputs.sum(axis=0, dtype=np.float64)
         for group, products in zip(self._groups, self._products, strict=True):
             products += inputs[:, group].T @ inputs[:, group]
-        self._peak = np.maximum(self._peak, outputs.max(axis=0))
-        activations: Floats = np.maximum(outputs, 0)
-        return activations.reshape(*views.shape[:3], -1).transpose(0, 3, 1, 2)
+        return outputs.reshape(*views.shape[:3], -1)
+
+    def _depthwise(self, layer: FloatConv, x: Floats) -> Floats:
+        mean = windows(x.mean(axis=0, keepdims=True), layer.window, layer.fill or 0)
+        self._count += len(x)
+        self._sum += len(x) * mean.mean(axis=(0, 1, 2), dtype=np.float64).ravel()
+        views = windows(x, layer.window, layer.fill or 0)
+        weights = np.ascontiguousarray(layer.weights[:, 0].transpose(1, 2, 0))
+        return np.asarray(np.einsum("nhwcij,ijc->nhwc", views, weights))
 
     def statistics(self) -> LayerStatistics:
         mean = self._sum / self._count
@@ -82,12 +125,13 @@ class _Observer:
             products / self._count - np.outer(mean[group], mean[group])
             for group, products in zip(self._groups, self._products, strict=True)
         )
-        return LayerStatistics(self._origin + mean, covariances, self._peak)
+        saturated = self._saturated / max(self._positive, 1)
+        return LayerStatistics(self._origin + mean, covariances, self._peak, saturated)
 
 
-def _batches(images: NDArray[np.uint8]) -> Iterator[Floats]:
+def _batches(images: NDArray[np.uint8], size: int) -> Iterator[Floats]:
     random = np.random.default_rng(0)
-    total, size = max(len(images), MIN_IMAGES), max(_BATCH_PIXELS // images[0].size, 1)
+    total = max(len(images), MIN_IMAGES)
     for start in range(0, total, size):
         batch = [
             images[index] if index < len(images) else vary(images[index % len(images)], random)

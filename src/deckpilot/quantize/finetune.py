@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from onnx import ModelProto
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.graph.ir import Network
-from deckpilot.graph.ranges import prove_no_overflow
+from deckpilot.graph.ir import Conv, Network, Sum
+from deckpilot.graph.ranges import fits_32_bits, prove_no_overflow
 from deckpilot.quantize.calibration import vary
 from deckpilot.quantize.finetune_model import Distillation
 from deckpilot.quantize.finetune_result import Comparison
 from deckpilot.quantize.float_graph import read_float_graph
 from deckpilot.quantize.post_training import measure_error, quantize
+from deckpilot.quantize.scaling import RAW_PIXELS, InputScaling
 from deckpilot.train.loop import Batch, Metrics, fit
 from deckpilot.train.machines import joined
 from deckpilot.train.optimisers import Schedule
@@ -33,7 +34,10 @@ Images = NDArray[np.uint8]
 
 
 def finetune(
-    model: ModelProto, images: Images, schedule: Schedule = SCHEDULE
+    model: ModelProto,
+    images: Images,
+    schedule: Schedule = SCHEDULE,
+    scaling: InputScaling = RAW_PIXELS,
 ) -> tuple[Network, Comparison]:
     """The int8 form of a float model, after training on variations of `images` (N, C, H, W).
 
@@ -41,21 +45,32 @@ def finetune(
     """
     if len(images) < 2:
         raise DeckpilotError("fine-tuning holds some images back, so give at least two")
+    model = scaling.on_pixels(model)
     plain = quantize(model, images)
     task = _Task(Distillation(read_float_graph(model), plain), images, schedule)
     with tempfile.TemporaryDirectory() as folder, joined() as worker:
         fit(task, schedule, Path(folder), worker)
         task.objective.load_state_dict(torch.load(Path(folder, MODEL_FILE), weights_only=True))
     before, tuned = measure_error(model, plain, task.held_back), task.objective.network()
-    try:
-        prove_no_overflow(tuned)
-    except DeckpilotError:
+    if _could_overflow(tuned):
         return plain, Comparison("plain", before, None)
     after = measure_error(model, tuned, task.held_back)
     gains = [old.mean - new.mean for old, new in zip(before, after, strict=True)]
     if all(gain >= 0 for gain in gains) and any(gains):
         return tuned, Comparison("finetuned", before, after)
     return plain, Comparison("plain", before, after)
+
+
+def _could_overflow(network: Network) -> bool:
+    try:
+        prove_no_overflow(network)
+    except DeckpilotError:
+        return True
+    return not all(
+        fits_32_bits(layer, *(network.bounds[tensor] for tensor in sources))
+        for layer, sources in zip(network.layers, network.sources, strict=True)
+        if isinstance(layer, Conv | Sum)
+    )
 
 
 class _Task:
