@@ -67,6 +67,11 @@ def load_input(
         ) from error
 
 
+def array_input(values: NDArray[Any], image_shape: tuple[int, int, int]) -> NDArray[np.uint8]:
+    """As `load_input`, for a tensor in memory."""
+    return _reduce(_from_tensor(values, image_shape[0]), image_shape, geometry.CENTRE_CROP_ROW)
+
+
 def _read_image(path: Path, channels: int) -> NDArray[np.uint8]:
     if channels not in (1, 3):
         raise DeckpilotError(f"the model takes {channels} channels; give a .npy tensor instead")
@@ -84,7 +89,10 @@ def _read_image(path: Path, channels: int) -> NDArray[np.uint8]:
 
 
 def _read_tensor(path: Path, channels: int) -> NDArray[np.uint8]:
-    stored = np.lib.format.open_memmap(path, mode="r")
+    return _from_tensor(np.lib.format.open_memmap(path, mode="r"), channels)
+
+
+def _from_tensor(stored: NDArray[Any], channels: int) -> NDArray[np.uint8]:
     if stored.size > MAX_PIXELS:
         raise _too_large()
     if stored.ndim < 2 or stored.shape[:-2] not in ((channels,), (1, channels), ()):

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import deckpilot
+from front_end import Custom, refused, scenes
+
+SHAPE = (3, 17, 22)
+
+
+@pytest.fixture(scope="module")
+def net():
+    def forward(net, image, tilt):
+        x = net.first(image).relu()
+        return net.last(torch.cat([(x + net.second(x)).mean((2, 3)), tilt], 1)).softmax(1)
+
+    torch.manual_seed(0)
+    second = nn.Conv2d(9, 9, 3, padding=1, groups=9)
+    return Custom(forward, first=nn.Conv2d(3, 9, 3, 2, 1), second=second, last=nn.Linear(10, 5))
+
+
+def test_from_a_module_to_the_simulated_chip(net, tmp_path):
+    image, *images = scenes(9, SHAPE)
+    int8 = deckpilot.load(net, SHAPE, ["tilt"]).quantize(images, 1 / 255, mean=0.5, std=0.25)
+    built = int8.build(tmp_path / "build")
+    result = built.run(image, tilt=0.3)
+    wanted = net((torch.tensor(image[None]) / 255 - 0.5) / 0.25, torch.tensor([[0.3]]))
+    np.testing.assert_allclose(result.output, wanted.detach()[0], atol=0.005)
+    assert result.cycles == pytest.approx(sum(a.cycles for a in built.profile()), rel=0.2)
+    assert "no states but" in built.no_image_because
+    assert net.training  # as it was
+
+    int8.save(tmp_path / "int8.onnx")
+    again = deckpilot.load(tmp_path / "int8.onnx").run(image, tilt=0.3)
+    np.testing.assert_allclose(again.output, result.output, atol=1e-5)
+
+
+def test_mistakes_get_their_cause(net, tmp_path):
+    model = deckpilot.load(net, SHAPE, ["tilt"])
+    for cause, mistake in {
+        "channels, rows, columns": lambda: deckpilot.load(net),
+        "cannot export": lambda: deckpilot.load(net, (1, 17, 22), ["tilt"]),
+        "quantize method": lambda: model.build(tmp_path),
+        "['tilt']": lambda: model.run(scenes(1, SHAPE)[0], pitch=0),
+        "not normalised": lambda: model.quantize(scenes(2, SHAPE) / 255),
+        "at least one": lambda: model.quantize([]),
+    }.items():
+        with refused(cause):
+            mistake()
