@@ -13,7 +13,7 @@ def profile(
     as_json: AsJson = False,
 ) -> None:
     """Show a build's cycles and memory by layer, on the built-in simulator."""
-    from deckpilot.evaluate.profile import profile
+    from deckpilot.evaluate.profile import ACTIVITIES, profile
 
     layers = profile(folder)
     cycles, macs = sum(layer.cycles for layer in layers), sum(layer.macs for layer in layers)
@@ -29,4 +29,10 @@ def profile(
             for name, spent, work, *sizes in [*rows, ("total", cycles, macs, weights, l1)]
         ),
     )
-    print(f"{cycles / CLUSTER_MAX_HZ * 1e3:.2f} ms at {CLUSTER_MAX_HZ / 1e6:.0f} MHz, simulated.")
+    print("\nThe average core's cycles, by what it did:")
+    spent = [(a.name, list(a.activity.values())) for a in layers]
+    spent.append(("total", [sum(a.activity[key] for a in layers) for key in ACTIVITIES]))
+    print_table(
+        ["layer", *ACTIVITIES], ([name, *(f"{n:,.0f}" for n in row)] for name, row in spent)
+    )
+    print(f"\n{cycles / CLUSTER_MAX_HZ * 1e3:.2f} ms at {CLUSTER_MAX_HZ / 1e6:.0f} MHz, simulated.")

@@ -19,7 +19,6 @@ from deckpilot.codegen.layout import GROUP, Layout
 from deckpilot.codegen.plan import Plan
 from deckpilot.codegen.stages import THE_IMAGE, Stage
 from deckpilot.codegen.tail_source import TailSource
-from deckpilot.gap8.chip import CORES
 from deckpilot.gap8.toolchain import library_headers
 from deckpilot.graph.ir import SUMS, Conv
 from deckpilot.graph.signature import Quantity, Signature
@@ -120,6 +119,9 @@ def _stage_fields(plan: Plan, index: int) -> Fields:
     )
     if fill := _fill(stage):
         source["fill"] = f"(const uint8_t[]){_initialiser(list(fill))}"
+    prefetch = next(
+        (s.weights[0] for s in plan.stages[index + 1 : index + 2] if s.is_prefetched), None
+    )
     output = _home(plan, index, planned.output_bands)
     weights: dict[str, object] = {
         "l2": f"network_weights_{index}" if stage.weights else None,
@@ -130,13 +132,12 @@ def _stage_fields(plan: Plan, index: int) -> Fields:
         "l1": [buffer.offset for buffer in planned.weights],
         "prefetched": planned.is_prefetched,
     }
-    row_parts = tiling.row_parts
     if isinstance(kernel := stage.kernel, ConvKernel):
         weights |= {
             "requantisation_bytes": kernel.requant_bytes,
             "tap_row_bytes": kernel.tap_row_bytes,
         }
-        weights["is_depthwise"], row_parts = kernel.is_depthwise, 0
+        weights["is_depthwise"] = kernel.is_depthwise
     return {
         "input": source,
         "addend": addend and addend[0],
@@ -144,10 +145,13 @@ def _stage_fields(plan: Plan, index: int) -> Fields:
         "down": down,
         "across": across,
         "weights": weights,
-        "next_weights": _prefetch(plan, index + 1),
+        "next_weights": prefetch
+        and {"l2": f"network_weights_{index + 1}", "l1": prefetch.offset, "bytes": prefetch.size},
         "rows": stage.rows,
         "band_rows": tiling.band_rows,
-        "row_parts": CORES if stage.is_dense_head else row_parts,
+        "row_parts": tiling.row_parts,
+        "is_shared_whole": tiling.is_shared_whole,
+        "lead_items": tiling.lead_items(prefetch.size if prefetch else 0),
     }
 
 
@@ -173,13 +177,6 @@ def _home(plan: Plan, producer: int, bands: Sequence[Buffer]) -> dict[str, objec
     if resident := plan.stages[producer].resident_output:
         return {"l1": [resident.offset]}
     return {"l2": f"l2_scratch + {plan.l2_outputs[producer].offset}", "l1": slots}
-
-
-def _prefetch(plan: Plan, index: int) -> Fields | None:
-    if index == len(plan.stages) or not plan.stages[index].is_prefetched:
-        return None
-    first = plan.stages[index].weights[0]
-    return {"l2": f"network_weights_{index}", "l1": first.offset, "bytes": first.size}
 
 
 def _initialiser(value: object) -> str:

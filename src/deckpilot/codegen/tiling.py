@@ -9,12 +9,17 @@ from functools import cached_property
 from math import gcd
 
 from deckpilot.codegen.kernels.conv import ConvKernel
-from deckpilot.codegen.kernels.sum import SumKernel
+from deckpilot.codegen.kernels.head import HeadKernel
+from deckpilot.codegen.kernels.pool import PoolKernel
+from deckpilot.codegen.kernels.stem import StemKernel
+from deckpilot.codegen.kernels.sum import ROW_PARTS, SumKernel
 from deckpilot.codegen.layout import GROUP, WORD, ceil_div
 from deckpilot.codegen.stages import Stage
 from deckpilot.gap8.chip import CORES, DMA_BYTES_PER_CYCLE
 
 _STEP_CYCLES = 120  # starting transfers, waiting for them and the barrier
+_PATH_MARGIN = 2.5  # a transfer holds up instruction fetches for twice its own length
+_STEM_RUNS = 2  # for each core, so that transfers can start between them
 _BAND_ROWS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _TILE_GROUPS = (1, 2, 4, 8, 16, 32)
 
@@ -51,10 +56,37 @@ class Tiling:
 
     @property
     def row_parts(self) -> int:
-        """For pooling: the pieces of each row that give all cores equal work."""
-        if isinstance(self.stage.kernel, SumKernel):
-            return 1
-        return min(CORES // gcd(self.band_rows, CORES), self.stage.output.shape.width)
+        """The pieces of a row, or of a whole band, that give all cores equal work."""
+        match self.stage.kernel:
+            case ConvKernel():
+                return 0
+            case SumKernel():
+                return ROW_PARTS
+            case HeadKernel():
+                return CORES
+            case StemKernel():
+                return CORES * _STEM_RUNS
+            case PoolKernel():
+                return min(CORES // gcd(self.band_rows, CORES), self.stage.output.shape.width)
+
+    @property
+    def is_shared_whole(self) -> bool:
+        return isinstance(self.stage.kernel, HeadKernel | StemKernel)
+
+    def lead_items(self, prefetch_bytes: int) -> int:
+        """As many as leave the path to L2 time to clear before the step ends."""
+        rows = tuple(map(self._tap_rows, range(self.band_rows)))
+        own = self._items(rows, self.tile_groups)[::CORES]
+        busy = _PATH_MARGIN * max(self._step_bytes, prefetch_bytes) / DMA_BYTES_PER_CYCLE
+        return max((n for n in range(len(own)) if sum(own[n:]) >= busy), default=0)
+
+    @property
+    def _band_bytes(self) -> int:
+        return sum(slots[0] for slots in (*self.input_slots, self.output_slots) if slots)
+
+    @property
+    def _step_bytes(self) -> int:
+        return self._band_bytes // self.tiles + (self.tile_bytes if self.weight_loads > 1 else 0)
 
     @property
     def weight_slots(self) -> list[int]:
@@ -86,17 +118,15 @@ class Tiling:
     @cached_property
     def cycles(self) -> int:
         """An estimate that is good enough to rank tilings, without `first_tile_cycles`."""
-        band_bytes = sum(slots[0] for slots in (*self.input_slots, self.output_slots) if slots)
-        step_bytes = band_bytes // self.tiles + (self.tile_bytes if self.weight_loads > 1 else 0)
-        transfer = step_bytes // DMA_BYTES_PER_CYCLE
+        transfer = self._step_bytes // DMA_BYTES_PER_CYCLE
         rows, groups = range(self.stage.rows), range(self.stage.groups)
         bands = Counter(
             tuple(map(self._tap_rows, rows[first : first + self.band_rows]))
             for first in rows[:: self.band_rows]
         )
         tiles = Counter(len(groups[g : g + self.tile_groups]) for g in groups[:: self.tile_groups])
-        return band_bytes // DMA_BYTES_PER_CYCLE + sum(
-            bands[band] * tiles[tile] * (_STEP_CYCLES + max(transfer, self._compute(band, tile)))
+        return self._band_bytes // DMA_BYTES_PER_CYCLE + sum(
+            bands[band] * tiles[tile] * (_STEP_CYCLES + max(transfer, self._busiest(band, tile)))
             for band in bands
             for tile in tiles
         )
@@ -108,17 +138,26 @@ class Tiling:
         top = row * window.stride[0] - window.padding.top
         return min(top + window.size[0], self.stage.input.shape.height) - max(top, 0)
 
-    def _compute(self, tap_rows: tuple[int, ...], groups: int) -> int:
+    def _busiest(self, tap_rows: tuple[int, ...], groups: int) -> int:
         """The busiest core's cycles in one step. Items are dealt to the cores in turn."""
-        stage, kernel = self.stage, self.stage.kernel
-        if stage.is_dense_head:
-            return kernel.cycles(ceil_div(len(tap_rows) * stage.input.row_bytes // WORD, CORES))
-        if isinstance(kernel, ConvKernel):
-            items = [cost for cost in map(kernel.cycles, tap_rows) for _ in range(groups)]
-        else:
-            pixels = ceil_div(stage.output.shape.width, self.row_parts)
-            items = [kernel.cycles(pixels)] * len(tap_rows) * self.row_parts
+        items = self._items(tap_rows, groups)
         return max(sum(items[core::CORES]) for core in range(CORES))
+
+    def _items(self, tap_rows: tuple[int, ...], groups: int) -> list[int]:
+        """The cycles of each item of a step."""
+        stage, kernel, parts = self.stage, self.stage.kernel, self.row_parts
+        width = stage.output.shape.width
+        match kernel:
+            case ConvKernel():
+                return [cost for cost in map(kernel.cycles, tap_rows) for _ in range(groups)]
+            case HeadKernel():
+                words = len(tap_rows) * stage.input.row_bytes // WORD
+                return [kernel.cycles(ceil_div(words, parts))] * parts
+            case StemKernel():
+                return [kernel.cycles(ceil_div(len(tap_rows) * width, CORES)) // _STEM_RUNS] * parts
+            case PoolKernel() | SumKernel():
+                pixels = width if isinstance(kernel, SumKernel) else ceil_div(width, parts)
+                return [kernel.cycles(pixels)] * len(tap_rows) * parts
 
 
 def tilings(stage: Stage, streamed: tuple[bool, ...], *, streams_output: bool) -> list[Tiling]:

@@ -7,6 +7,18 @@ from pathlib import Path
 from deckpilot.evaluate.bench import Bench
 from deckpilot.gap8.chip import CORES
 
+# What a layer's cycles go to, in terms of the simulator's counters.
+ACTIVITIES = {
+    "multiplying": ("dot_products",),
+    "loading": ("loads_and_stores",),
+    "requantising": ("requantising",),
+    "control": ("other_instructions",),
+    "copying": ("dma_waits", "bus_waits"),
+    "stalls": ("pipeline_stalls", "bank_conflicts"),
+    "cache misses": ("icache_waits",),
+    "waiting": ("asleep",),
+}
+
 
 @dataclass(frozen=True)
 class LayerProfile:
@@ -36,6 +48,7 @@ def profile(folder: Path) -> list[LayerProfile]:
     for (name, macs, weight_bytes, l1_bytes), ((start, before), (end, after)) in zip(
         [*sizes, ("float tail", 0, 0, 0)], pairwise(marks), strict=True
     ):
-        spent = {activity: cycles / CORES for activity, cycles in asdict(after - before).items()}
+        counted = asdict(after - before)
+        spent = {name: sum(counted[n] for n in parts) / CORES for name, parts in ACTIVITIES.items()}
         layers.append(LayerProfile(name, end - start, macs, weight_bytes, l1_bytes, spent))
     return layers

@@ -24,11 +24,13 @@ class Counters:
 
     dot_products: int
     loads_and_stores: int
+    requantising: int
     other_instructions: int
     pipeline_stalls: int
     bank_conflicts: int
     bus_waits: int
     icache_waits: int
+    dma_waits: int
     asleep: int
 
     @property

@@ -13,7 +13,7 @@ def stacked_bars(bars: Sequence[tuple[str, Mapping[str, float]]], unit: str) -> 
     left = np.zeros(len(bars))
     for part in bars[0][1]:
         widths = np.array([parts[part] for _, parts in bars])
-        axes.barh(range(len(bars)), widths, left=left, label=part.replace("_", " "))
+        axes.barh(range(len(bars)), widths, left=left, label=part)
         left += widths
     axes.set_yticks(range(len(bars)), [name for name, _ in bars], parse_math=False)
     axes.invert_yaxis()

@@ -8,8 +8,8 @@ typedef void conv_fn(const uint8_t *input, const uint8_t *taps, uint8_t *output,
                      const uint8_t *requantisation, uint32_t has_excess);
 typedef void stem_fn(const uint8_t *input, const uint8_t *taps, uint8_t *output, int pixels);
 typedef void pool_fn(const uint8_t *input, int columns, uint8_t *output, int rows);
-typedef void sum_fn(const uint8_t *input, const uint8_t *table, uint8_t *output,
-                    const uint8_t *addend);
+typedef uint8_t sum_fn(const uint8_t *input, const uint8_t *table, uint8_t *output,
+                       const uint8_t *addend);
 typedef void head_fn(const uint8_t *input, const uint8_t *taps, int32_t *sums, int words);
 
 INLINE range_t share(unsigned total, unsigned parts, unsigned part) {
@@ -41,23 +41,34 @@ INLINE void conv_item(conv_fn *kernel, const stage_t *stage, const step_t *step,
            taps.count, requantisation, has_excess);
 }
 
+/* A quarter of the channels of one row. Each quarter has a byte of a wide row's last word. */
 INLINE void sum_item(sum_fn *kernel, const stage_t *stage, const step_t *step, int row, int part) {
-    (void)part;
-    kernel(input_row(stage, step, step->rows.first + row), step->weights,
-           step->output + row * stage->output.row_bytes,
-           step->addend + row * stage->addend.row_bytes);
+    const int channel = part * (stage->output.pixel_bytes / stage->row_parts);
+    uint8_t *output = step->output + row * stage->output.row_bytes;
+    const uint8_t has_excess =
+        kernel(input_row(stage, step, step->rows.first + row) + channel,
+               step->weights + part * (stage->weights.group_bytes / stage->row_parts),
+               output + channel, step->addend + row * stage->addend.row_bytes + channel);
+    if (stage->output.is_wide)
+        output[stage->output.row_bytes - stage->row_parts + part] = has_excess;
 }
 
-/* A part of one pooled row, with all its channels. */
+/* A run of the band's pooled pixels, with all their channels. A core's runs are neighbours, so
+ * that the cores differ by one pixel at most. */
 INLINE void stem_item(stem_fn *kernel, const stage_t *stage, const step_t *step, int row,
                       int part) {
-    const range_t window = under(&stage->down, (range_t){step->rows.first + row, 1});
-    const range_t pixels = share(stage->output.columns, stage->row_parts, part);
-    kernel(input_row(stage, step, window.first) +
-               pixels.first * stage->across.stride * stage->input.pixel_bytes,
-           step->weights,
-           step->output + row * stage->output.row_bytes + pixels.first * stage->output.pixel_bytes,
-           pixels.count);
+    const unsigned columns = stage->output.columns, runs = stage->row_parts / GAP8_CORES;
+    range_t pixels = share(step->rows.count * columns, stage->row_parts,
+                           part % GAP8_CORES * runs + part / GAP8_CORES);
+    while (pixels.count) {
+        row = pixels.first / columns;
+        const int column = pixels.first % columns, count = smaller(pixels.count, columns - column);
+        const range_t window = under(&stage->down, (range_t){step->rows.first + row, 1});
+        kernel(input_row(stage, step, window.first) +
+                   column * stage->across.stride * stage->input.pixel_bytes,
+               step->weights, step->output + pixels.first * stage->output.pixel_bytes, count);
+        pixels = (range_t){pixels.first + count, pixels.count - count};
+    }
 }
 
 INLINE void pool_item(pool_fn *kernel, const stage_t *stage, const step_t *step, int row,

@@ -62,8 +62,10 @@ typedef struct {
     window_t down, across;
     weights_t weights;
     prefetch_t next_weights;
-    int rows, band_rows; /* of the output; for a dense head, of the input */
-    int row_parts;       /* a row is cut into this many items, or into one per group if 0 */
+    int rows, band_rows;  /* of the output; for a dense head, of the input */
+    int row_parts;        /* a row is cut into this many items, or into one per group if 0 */
+    bool is_shared_whole; /* the band as a whole is cut into row_parts items instead */
+    int lead_items;       /* that core 0 computes before it starts a step's transfers */
 } stage_t;
 
 typedef struct {
@@ -246,9 +248,11 @@ INLINE void run_step(const stage_t *stage, const run_t *run, item_fn *compute, u
     const unsigned core = gap8_core_id(), tiles = tile_count(stage);
     const step_t step = describe_step(stage, run, index);
     const unsigned parts = stage->row_parts ? stage->row_parts : step.groups.count;
-    const unsigned items = (stage->weights.bytes_per_row ? 1 : step.rows.count) * parts;
-    /* Instruction fetches queue behind DMA, so a stage's first transfers wait for one item. */
-    const unsigned transfers_at = core ? ~0u : index ? 0 : GAP8_CORES;
+    const unsigned items = (stage->is_shared_whole ? 1 : step.rows.count) * parts;
+    /* An instruction fetch queues behind DMA, and the cache takes some items to settle. */
+    const unsigned lead = index || stage->lead_items ? stage->lead_items : 1;
+    const unsigned transfers_at =
+        core ? ~0u : smaller(lead, pieces(items, GAP8_CORES)) * GAP8_CORES;
     unsigned counter = 0;
     for (unsigned item = core;; item += GAP8_CORES) {
         if (item == transfers_at)

@@ -1,4 +1,4 @@
-"""A residual addition, or a rescaling: one row, channel by channel."""
+"""A residual addition, or a rescaling: a quarter of a row's channels, one after another."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ from deckpilot.codegen.kernels.assembler import Function
 from deckpilot.codegen.kernels.requant import clip_mnemonic
 from deckpilot.codegen.layout import Layout, pad_axis
 from deckpilot.graph.ir import SIGNED, WIDE, Sum
+
+ROW_PARTS = 4
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,14 @@ class SumKernel:
     def cycles(self, pixels: int) -> int:
         """An estimate for one call."""
         wide = sum(layout.is_wide for layout in (*self.inputs, self.output, self.output))
-        return 40 + self.output.pixel_bytes * (10 + pixels * (4 + 2 * len(self.inputs) + 3 * wide))
+        return 40 + self.output.pixel_bytes // ROW_PARTS * (
+            10 + pixels * (4 + 2 * len(self.inputs) + 3 * wide)
+        )
 
     def assembly(self, name: str) -> str:
-        code = Function(name, "(input, table, output, addend): one row.")
+        code = Function(
+            name, "(input, table, output, addend): returns nonzero if any value passes 255."
+        )
         first, table, output, second = code.registers("input", "table", "output", "addend")
         total, b, scratch, any_excess = code.registers("total", "b", "scratch", "any_excess")
         terms = [
@@ -41,7 +47,7 @@ class SumKernel:
         result, step = _Term(code, "output_", output, self.output), self.output.pixel_bytes
         code.emit("li", any_excess, 0)
         code.load_constant(result.k, WIDE.high)
-        code.load_constant(scratch, step)
+        code.load_constant(scratch, step // ROW_PARTS)
         with code.loop(1, scratch):
             for register in (*(term.k for term in terms), b):
                 code.load_next("lw", register, table)
@@ -62,9 +68,7 @@ class SumKernel:
                     code.store_next("sb", total, result.pointers[1], step, scratch)
             for pointer in (pointer for term in (*terms, result) for pointer in term.pointers):
                 code.add_constant(pointer, 1 - self.output.plane_bytes, scratch)
-        if self.output.is_wide:
-            code.add_constant(result.pointers[1], self.output.plane_bytes - step, scratch)
-            code.emit("sw", any_excess, f"0({result.pointers[1]})")
+        code.emit("mv", first, any_excess)
         return code.text()
 
 

@@ -42,7 +42,7 @@ void core_start(Machine *m, Core *core, uint32_t address) {
 }
 
 void core_resume(Core *core, unsigned latency) {
-    Spent kind = core->state == CORE_AWAITS_DMA_QUEUE ? SPENT_BUS : SPENT_ASLEEP;
+    Spent kind = waiting_for(core);
     core->spent[kind] += core->clock->now + 1 - core->stopped_at;
     core->delay = 0;
     core_wait(core, kind, latency);

@@ -152,6 +152,14 @@ static Operation decode_fields(Instruction *in, uint32_t word, uint32_t address)
     }
 }
 
+/* Multiplying, shifting right, limiting, and storing the byte. */
+static bool is_requantising(const Instruction *in, uint32_t word) {
+    bool is_scalar_xpulp = in->operation == OP_XPULP && bits(word, 6, 0) != MAJOR_VECTOR;
+    bool is_store = in->operation == OP_STORE || in->operation == OP_STORE_POST;
+    return is_scalar_xpulp || in->operation == OP_MUL || in->operation == OP_SRA ||
+           in->operation == OP_SRL || (is_store && in->funct3 == 0);
+}
+
 void decode(Instruction *in, uint32_t word, uint32_t address) {
     bool compressed = bits(word, 1, 0) != 3;
     if (compressed) {
@@ -167,6 +175,9 @@ void decode(Instruction *in, uint32_t word, uint32_t address) {
         .spent = SPENT_OTHER,
     };
     in->operation = decode_fields(in, word, address);
+    if (is_requantising(in, word)) {
+        in->spent = SPENT_REQUANTISING;
+    }
 
     /* Like GVSoC, look for dependences between neighbours in memory, not in time. */
     if (late && (late == in->rs1 || late == in->rs2 || late == in->offset_register ||

@@ -40,11 +40,13 @@ typedef enum {
 typedef enum {
     SPENT_DOT_PRODUCT,
     SPENT_LOAD_STORE,
+    SPENT_REQUANTISING,
     SPENT_OTHER,
     SPENT_PIPELINE,
     SPENT_BANK,
     SPENT_BUS,
     SPENT_ICACHE,
+    SPENT_DMA,
     SPENT_ASLEEP,
     SPENT_KINDS,
 } Spent;

@@ -152,8 +152,7 @@ EXPORT void machine_counters(const Machine *m, uint64_t totals[SPENT_KINDS]) {
         if (core->state == CORE_OFF) {
             totals[SPENT_ASLEEP] += machine_cycles(m);
         } else if (core->state != CORE_RUNNING) {
-            Spent kind = core->state == CORE_AWAITS_EVENT ? SPENT_ASLEEP : SPENT_BUS;
-            totals[kind] += m->cluster.now - core->stopped_at;
+            totals[waiting_for(core)] += m->cluster.now - core->stopped_at;
         } else if (core->task.due != NEVER) {
             ahead = core->task.due - m->cluster.now;
         }

@@ -239,6 +239,11 @@ static inline bool within(uint32_t address, uint32_t bytes, uint32_t base, uint3
     return bytes <= size && address - base <= size - bytes;
 }
 
+static inline Spent waiting_for(const Core *core) {
+    bool is_dma = core->state == CORE_AWAITS_DMA_QUEUE || core->event_mask & GAP8_EVENT_DMA;
+    return is_dma ? SPENT_DMA : SPENT_ASLEEP;
+}
+
 static inline void core_wait(Core *core, Spent kind, uint32_t cycles) {
     if (cycles) {
         if (!core->delay) {
