@@ -104,6 +104,9 @@ def random_network(seed):
         return tuple(head(tensors[n], *state) for head, n in zip(net.heads, depths, strict=True))
 
     module = Custom(forward, blocks=blocks, heads=heads)
+    for norm in module.modules():
+        if isinstance(norm, nn.BatchNorm1d | nn.BatchNorm2d):
+            norm.eps = 0.02  # untrained features may be constant, and would be magnified 300 times
     settle(module, images, *[torch.randn(len(images), states)] * bool(states))
     return RandomNetwork(module, shape, states, scaling)
 

@@ -84,11 +84,12 @@ def centre_crops(folder):
     return np.array([[f[top : top + 200, left : left + 200]] for f, (top, left) in pairs])
 
 
-def test_dronet_on_frames_of_another_recording(shared):
+def test_dronet_on_frames_of_another_recording(shared, monkeypatch):
     model = load_onnx(shared / "data/dronet/dronet_v2_himax.onnx")
     frames, scaling = centre_crops(shared / "data/streets"), InputScaling(1 / 255)
     network = quantize(model, frames[:4], scaling)
     assert max(error.mean for error in measure_error(model, network, frames[4:], scaling)) < 0.05
+    monkeypatch.setattr(calibration, "MIN_IMAGES", 1)
     with pytest.warns(ScalingWarning, match="saturate.*--input-scale 1/255"):
         quantize(model, frames[:4])
 
@@ -97,8 +98,11 @@ def test_the_shipped_architecture():
     architecture = Architecture("fine", geometric=True, cells=True, presence=True)
     model, network = quantised_frontnet(architecture)
     assert list(map(type, network.layers)) == [Conv, MaxPool, *[Conv] * 6, Head]
-    errors = measure_error(model, network, scenes(4, network.signature.image_shape, seed=1))
-    assert max(error.mean for error in errors) < 0.1
+    assert len(network.tail.steps) <= 101
+    images, states = scenes(8, (1, 96, 160), seed=1), np.float32([[0.1, -0.1, 32]] * 8)
+    exact = Session(model).run(images, states)
+    errors = np.abs(reference.run(network, images, states) - exact)
+    assert (np.median(errors, axis=0) < 0.1 * np.abs(exact).mean(axis=0)).all()
 
 
 def test_scaling_inside_the_graph_equals_the_option():
@@ -133,6 +137,16 @@ def test_a_large_global_pooling_goes_by_rows_and_columns(pool):
 def test_a_model_past_the_memory_is_refused_before_the_images_matter(layers, parts):
     with refused("512 KiB", *parts):
         quantize(export(nn.Sequential(*layers), (1, 96, 96)), scenes(0, SMALL))
+
+
+def test_an_output_whose_size_the_exporter_left_unstated():
+    torch.manual_seed(0)
+    module, scaling = (
+        nn.Sequential(nn.ZeroPad2d((0, 1, 2, 0)), nn.Conv2d(1, 2, 3)),
+        InputScaling(0.01),
+    )
+    network = quantize(export(module, SMALL, opset_version=13), scenes(4, SMALL), scaling)
+    assert relative_error(module, network, scaling) < 0.01
 
 
 def test_the_command_takes_the_scaling(tmp_path):

@@ -5,7 +5,9 @@ import math
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import onnx
+import onnxruntime
 from google.protobuf.message import Message
 from onnx import ModelProto, TensorProto, ValueInfoProto, external_data_helper
 
@@ -16,6 +18,7 @@ from deckpilot.graph.signature import ATTITUDE, Quantity, Signature
 IMAGE, OUTPUT, BATCH = "image", "output", "batch"
 OPSET = 17
 FORMAT_VERSION = 1
+FATAL_ONLY = 4  # as onnxruntime's log level
 
 MAX_BYTES = 64 * 2**20
 MAX_NODES = 5000
@@ -185,12 +188,16 @@ def _shown_signature(model: ModelProto) -> Signature:
     outputs = list(model.graph.output)
     if not outputs:
         raise DeckpilotError("the model has no output; export it again")
-    if any(dim.dim_value <= 0 for out in outputs for dim in out.type.tensor_type.shape.dim[1:]):
+    if _has_unstated_sizes(outputs):
         outputs = _inferred_outputs(model)
     named_states = [
         {q.name: q for q in ATTITUDE}.get(state.name, state) for state in _quantities(states)
     ]
     return Signature((channels, rows, columns), tuple(named_states), _quantities(outputs))
+
+
+def _has_unstated_sizes(values: list[ValueInfoProto]) -> bool:
+    return any(d.dim_value <= 0 for value in values for d in value.type.tensor_type.shape.dim[1:])
 
 
 def _inferred_outputs(model: ModelProto) -> list[ValueInfoProto]:
@@ -203,7 +210,20 @@ def _inferred_outputs(model: ModelProto) -> list[ValueInfoProto]:
         for dim, size in zip(value.type.tensor_type.shape.dim, single_shape(value), strict=True):
             dim.dim_value = size
     try:
-        return list(onnx.shape_inference.infer_shapes(single, data_prop=True).graph.output)
+        outputs = list(onnx.shape_inference.infer_shapes(single, data_prop=True).graph.output)
+        if not _has_unstated_sizes(outputs):
+            return outputs
+        # Inference cannot follow the nodes with which PyTorch computes a Pad's sizes.
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = FATAL_ONLY
+        session = onnxruntime.InferenceSession(
+            single.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
+        )
+        zeros = {value.name: np.zeros(single_shape(value), "f") for value in (image, *states)}
+        return [
+            onnx.helper.make_tensor_value_info(output.name, TensorProto.FLOAT, result.shape)
+            for output, result in zip(outputs, session.run(None, zeros), strict=True)
+        ]
     except Exception as error:
         raise DeckpilotError(
             f"its shapes are inconsistent ({one_line(error)}); export it again"

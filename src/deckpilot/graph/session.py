@@ -8,9 +8,7 @@ from numpy.typing import NDArray
 from onnx import ModelProto
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.graph.onnx_file import one_line, signature_of, single_shape, split_inputs
-
-_FATAL_ONLY = 4
+from deckpilot.graph.onnx_file import FATAL_ONLY, one_line, signature_of, single_shape, split_inputs
 
 
 class Session:
@@ -20,7 +18,7 @@ class Session:
         self._image = image.name
         self._states = {state.name: single_shape(state) for state in states}
         options = onnxruntime.SessionOptions()
-        options.log_severity_level = _FATAL_ONLY
+        options.log_severity_level = FATAL_ONLY
         options.intra_op_num_threads = 1  # these networks are too small to gain from more
         try:
             self._session = onnxruntime.InferenceSession(

@@ -176,7 +176,9 @@ class Features:
             return self._pool(name, tensor, Window((rows, 1)), None if weight is None else 1)
         if weight is None:
             if any(pad >= size for pad, size in zip(window.padding, window.size * 2, strict=True)):
-                raise DeckpilotError("its padding is as large as its window; use less")
+                raise DeckpilotError(
+                    "its padding is as large as its window; use less, or opset 11 for ceil_mode"
+                )
             return self.draft.add(MaxPool(name, window), tensor)
         nodes.check_size(channels * math.prod(window.size))
         return self._add_conv(uniform_conv(name, channels, window, weight), tensor)
