@@ -22,3 +22,5 @@ def shared():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gvsoc") and not os.environ.get("GAP_SDK_HOME"):
         pytest.skip("GVSoC is not installed; set GAP_SDK_HOME")
+    if item.get_closest_marker("dory") and not os.environ.get("DORY_HOME"):
+        pytest.skip("DORY is not installed; set DORY_HOME and DORY_PYTHON")

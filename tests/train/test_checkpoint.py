@@ -92,11 +92,6 @@ def test_truncated_huge_and_missing_files(path):
         load_checkpoint(path.with_name("absent.pt"))
 
 
-def test_nemo_checkpoint_is_named(shared):
-    with refused("NEMO", "float .pt"):
-        load_checkpoint(shared / "data/frontnet/Frontnet160x32.Q.pt")
-
-
 @pytest.mark.parametrize("zipped", [True, False])
 def test_mutated_checkpoints_are_read_or_refused(path, zipped):
     torch.save(torch.load(path), path, _use_new_zipfile_serialization=zipped)

@@ -85,7 +85,7 @@ class Value:
         )
 
     def floored(self) -> "Value":
-        if self.divisor == 1:
+        if self.divisor == 1 and len(self.terms) == 1:
             return self
         inner = self.terms[0]
         if isinstance(inner, Value) and self.is_unscaled:  # two shifts in a row are one
@@ -169,6 +169,10 @@ class Layers:
         return self.add(Sum(name, requant), *sources, highest=highest)
 
     def _layer(self, value: Value) -> tuple[Conv | Sum, tuple[int, ...]]:
+        inner = value.terms[0]
+        if len(value.terms) == 1 and isinstance(inner, Value) and inner.divisor == 1:
+            # Its floor dropped nothing, so one layer does both.
+            value = inner.scaled(value.k[0]).plus(value.b, value.name).scaled(1, value.divisor)
         shift = value.divisor.bit_length() - 1
         if value.divisor != 1 << shift:
             raise DeckpilotError(

@@ -1,4 +1,4 @@
-"""Frontnet checkpoints: ours, which say what they hold, and the published ones."""
+"""Frontnet checkpoints: ours, which say what they hold, and the published ones, NEMO's too."""
 
 import warnings
 from dataclasses import asdict
@@ -11,6 +11,7 @@ from torch import Tensor
 from deckpilot.errors import DeckpilotError, naming
 from deckpilot.files import replacing_file
 from deckpilot.train.frontnet import VARIANTS, Architecture, Frontnet
+from deckpilot.train.nemo_checkpoint import float_weights, is_nemo_checkpoint
 
 FORMAT_VERSION = 1
 MAX_BYTES = 256 * 2**20
@@ -34,6 +35,9 @@ def load_checkpoint(path: Path) -> Frontnet:
     with naming(path):
         content = _read(path)
         weights = _weights(content)
+        if is_nemo_checkpoint(weights):
+            _check_values(weights)
+            weights = float_weights(weights, content.get("precision"))
         model = _matching_model(_architectures(content), weights)
         _check_values(weights)
     model.load_state_dict(weights, strict=False)  # only the batch counters are missing
@@ -84,10 +88,6 @@ def _weights(content: dict[Any, Any]) -> dict[str, Tensor]:
     stored = content.get("model", content.get("state_dict", content))
     if not isinstance(stored, dict):
         raise DeckpilotError(_FOREIGN)
-    if any(str(name).endswith(".W_alpha") for name in stored):
-        raise DeckpilotError(
-            "it is a NEMO-quantised checkpoint (.Q.pt); give the float .pt that it was made from"
-        )
     if not all(isinstance(tensor, Tensor) for tensor in stored.values()):
         raise DeckpilotError(_FOREIGN)
     return {
