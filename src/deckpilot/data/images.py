@@ -67,6 +67,11 @@ def load_input(
         ) from error
 
 
+def array_input(values: NDArray[Any], image_shape: tuple[int, int, int]) -> NDArray[np.uint8]:
+    """As `load_input`, for a tensor in memory."""
+    return _reduce(_from_tensor(values, image_shape[0]), image_shape, geometry.CENTRE_CROP_ROW)
+
+
 def _read_image(path: Path, channels: int) -> NDArray[np.uint8]:
     if channels not in (1, 3):
         raise DeckpilotError(f"the model takes {channels} channels; give a .npy tensor instead")
@@ -84,7 +89,10 @@ def _read_image(path: Path, channels: int) -> NDArray[np.uint8]:
 
 
 def _read_tensor(path: Path, channels: int) -> NDArray[np.uint8]:
-    stored = np.lib.format.open_memmap(path, mode="r")
+    return _from_tensor(np.lib.format.open_memmap(path, mode="r"), channels)
+
+
+def _from_tensor(stored: NDArray[Any], channels: int) -> NDArray[np.uint8]:
     if stored.size > MAX_PIXELS:
         raise _too_large()
     if stored.ndim < 2 or stored.shape[:-2] not in ((channels,), (1, channels), ()):
@@ -118,14 +126,16 @@ def _as_pixels(values: NDArray[Any]) -> NDArray[np.uint8]:
 def _reduce(
     pixels: NDArray[np.uint8], shape: tuple[int, int, int], crop_row: int
 ) -> NDArray[np.uint8]:
-    for stage in geometry.reductions(pixels, crop_row):
-        if stage.shape == shape:
+    # A data set asks for whole frames, which are among the reductions.
+    stages = [
+        *geometry.reductions(pixels, crop_row),
+        geometry.network_input(pixels, shape[1:], crop_row),
+    ]
+    for stage in stages:
+        if stage is not None and stage.shape == shape:
             return np.ascontiguousarray(stage)
-    usable = [shape[1:]]
-    for size in _CAMERA_SIZES:
-        stages = geometry.reductions(np.zeros((1, *size), np.uint8))
-        if any(stage.shape[1:] == shape[1:] for stage in stages[1:]):
-            usable.append(size)
+    blanks = (np.zeros((1, *size), np.uint8) for size in dict.fromkeys([shape[1:], *_CAMERA_SIZES]))
+    usable = [b.shape[1:] for b in blanks if geometry.network_input(b, shape[1:]) is not None]
     raise DeckpilotError(
         f"the image is {pixels.shape[2]}x{pixels.shape[1]}; this model takes "
         + " or ".join(f"{columns}x{rows}" for rows, columns in usable)
