@@ -14,8 +14,12 @@ from deckpilot.graph.onnx_write import layer_output_name, network_to_onnx
 from networks import hard_images
 from random_graphs import random_graph
 
+# Pooling after a falling or a wide first layer, a 1x1 pool, and channels as steep as a step.
+RARE_KINDS = (103, 486, 490, 513, 571, 806, 890, 926)
+SEEDS = sorted({*range(int(os.environ.get("DECKPILOT_GRAPHS", 24))), *RARE_KINDS})
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DECKPILOT_GRAPHS", 24))))
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_all_three_agree_on_every_layer(seed, tmp_path):
     network = random_graph(seed)
     images = hard_images(network.signature.image_shape, seed)[[0, 2, 3]]

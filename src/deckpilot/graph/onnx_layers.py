@@ -89,7 +89,9 @@ def _convolve(graph: Graph, layer: Conv | Head, x: str, bounds: Bounds, name: st
         return product(x, "sums", graph.constant(f"{name}/zero", -SIGNED.low, np.uint8))
     low = graph.node("Min", [x, number("byte", ACTIVATION_MAX)], f"{name}/clipped_input")
     excess = graph.node("Sub", [x, low], f"{name}/excess_input")
-    return graph.node("Add", [product(low, "clipped_sums"), product(excess, "excess")], f"{name}/sums")
+    return graph.node(
+        "Add", [product(low, "clipped_sums"), product(excess, "excess")], f"{name}/sums"
+    )
 
 
 def _requantise(graph: Graph, terms: Sequence[str], requant: Requant, name: str) -> str:

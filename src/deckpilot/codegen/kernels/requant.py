@@ -58,6 +58,11 @@ class Requantiser:
         """The sums between which the output changes, then k and b."""
         requant = self.layer.requant
         low, high = (bound << requant.shift for bound in requant.bounds)
+        if abs(k) > (steepest := 256 << requant.shift):
+            # At most one sum gives an output between the bounds. A gentler line keeps that output.
+            sign = 1 if k > 0 else -1
+            edge = -sign * ((b - low) // abs(k))
+            k, b = sign * steepest, min(k * edge + b, high) - sign * steepest * edge
         if k:
             # The first sums, in order of value, that give the lowest and the highest output.
             first, last = (-((b - level) // abs(k)) for level in (low, high))

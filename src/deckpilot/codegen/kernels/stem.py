@@ -42,13 +42,11 @@ class StemKernel:
         if pool.stride != pool.size or pool.padding != Padding():
             return False
         rows, columns = pool.size
-        return (
-            self.conv.requant.k.min() >= 0
-            and rows * columns >= TEMPORARIES - 2
-            and len(self._words) + rows
-        ) * columns + _OTHER_REGISTERS <= REGISTERS and self.window.size[
-            0
-        ] * self.input.row_bytes <= IMMEDIATE_MAX
+        never_decreases = self.conv.requant.k.min() >= 0
+        has_temporaries = rows * columns >= TEMPORARIES - 2
+        has_registers = (len(self._words) + rows) * columns + _OTHER_REGISTERS <= REGISTERS
+        is_in_reach = self.window.size[0] * self.input.row_bytes <= IMMEDIATE_MAX
+        return bool(never_decreases and has_temporaries and has_registers and is_in_reach)
 
     def weights(self) -> bytes:
         """For each channel: its weights in the order of `_products`, then its requantisation."""
