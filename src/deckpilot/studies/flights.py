@@ -7,7 +7,7 @@ from onnx import ModelProto
 from deckpilot import shipped
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_model
-from deckpilot.firmware.config import suits_the_deck
+from deckpilot.firmware.config import can_follow
 from deckpilot.graph.onnx_file import signature_of
 from deckpilot.graph.signature import PITCH
 from deckpilot.studies.flights_plan import Plan
@@ -46,7 +46,7 @@ def study_flights(
 def _checked(path: Path, name: str) -> ModelProto:
     model = load_model(path)
     signature = signature_of(model)
-    if not suits_the_deck(signature):
+    if not can_follow(signature):
         raise DeckpilotError(f"{path} is not a pose model for the deck's camera; give one that is")
     if (PITCH in signature.states) == (name == "stateless"):
         has = "a" if name == "stateless" else "no"
