@@ -11,6 +11,7 @@ from deckpilot.cli.evaluate import evaluate
 from deckpilot.cli.export import export
 from deckpilot.cli.flash import flash
 from deckpilot.cli.fly import fly
+from deckpilot.cli.geopose import geopose
 from deckpilot.cli.import_ import import_
 from deckpilot.cli.listen import listen
 from deckpilot.cli.predict import predict
@@ -36,6 +37,7 @@ for command in (flash, doctor, fly, sim, report, record, listen):
     app.command()(command)
 app.command("import")(import_)
 app.add_typer(study, name="study")
+app.add_typer(geopose, name="geopose")
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""Geocentric pose: heights, scale and angle from one oblique satellite image."""

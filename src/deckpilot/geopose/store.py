@@ -1,0 +1,66 @@
+"""A data set decoded once onto disk, from where crops are read without loading any image whole."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deckpilot.errors import DeckpilotError
+from deckpilot.files import replacing_file
+from deckpilot.geopose import cleaning, formats, places
+from deckpilot.geopose.catalogue import View
+from deckpilot.geopose.pose import Pose
+from deckpilot.report.progress import tracked
+
+Layer = Literal["rgb", "measured", "predicted", "sketch"]
+
+
+class Store:
+    """Images, heights and poses here are shrunk by `reduction`."""
+
+    def __init__(self, views: Sequence[View], folder: Path, reduction: int, clean: bool) -> None:
+        self.views, self.folder = views, folder
+        self.poses: list[Pose | None] = [v.pose and v.pose.resized(1 / reduction) for v in views]
+        for index, view in enumerate(tracked(views, "decoding")):
+            if not self.has(index, "rgb"):
+                heights = cleaning.shrunk_heights(view.heights(), reduction)
+                rgb = cleaning.shrunk_rgb(formats.read_rgb(view.image), reduction)
+                if view.place is None:
+                    self.put(index, "sketch", places.sketch(heights, self.poses[index]))
+                if clean:
+                    heights = cleaning.without_outliers(heights, view.city)
+                self.put(index, "measured", heights.astype(np.float16))
+                self.put(index, "rgb", rgb)
+
+    def places(self) -> list[str]:
+        """As the metadata or the file names give them, and otherwise found from the heights."""
+        names = [f"{view.city} {view.place}" for view in self.views]
+        for city in {view.city for view in self.views}:
+            unnamed = [i for i, v in enumerate(self.views) if v.city == city and v.place is None]
+            groups = places.look_alikes(np.array([self.get(i, "sketch") for i in unnamed]))
+            for index, group in zip(unnamed, groups, strict=True):
+                names[index] = f"{city} like {self.views[unnamed[group]].name}"
+        return names
+
+    def has(self, index: int, layer: Layer) -> bool:
+        return self._path(index, layer).exists()
+
+    def get(self, index: int, layer: Layer) -> NDArray[Any]:
+        try:
+            return np.asarray(np.load(self._path(index, layer), mmap_mode="r"))
+        except (ValueError, EOFError, FileNotFoundError) as error:
+            raise DeckpilotError(f"{self.folder} is damaged; delete it and repeat") from error
+
+    def put(self, index: int, layer: Layer, values: NDArray[Any]) -> None:
+        with replacing_file(self._path(index, layer)) as staging, staging.open("wb") as file:
+            np.save(file, values)
+
+    def _path(self, index: int, layer: Layer) -> Path:
+        # The files' dates are in the name, so that a repaired image is decoded again.
+        image = self.views[index].image
+        dates = [path.stat().st_mtime_ns for path in (image, formats.sibling(image, "AGL"))]
+        stamp = hashlib.sha256(repr(dates).encode()).hexdigest()[:8]
+        return self.folder / f"{index}-{stamp}.{layer}.npy"

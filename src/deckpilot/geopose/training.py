@@ -1,0 +1,107 @@
+"""Training the networks in turn, on one split. The same call resumes at any point."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from deckpilot.errors import DeckpilotError
+from deckpilot.geopose.catalogue import read_catalogue
+from deckpilot.geopose.checkpoint import load_network
+from deckpilot.geopose.networks import Autoencoder, HeightNetwork, Inputs, Network, PoseNetwork
+from deckpilot.geopose.places import split_by_place
+from deckpilot.geopose.predict import HEIGHTS_FOLDER, pose_folder
+from deckpilot.geopose.recipes import Recipe, Stage
+from deckpilot.geopose.store import Layer, Store
+from deckpilot.geopose.tasks import Crops, CropTask, Loss
+from deckpilot.geopose.tiling import predict_heights
+from deckpilot.geopose.units import Unit
+from deckpilot.report.progress import tracked
+from deckpilot.train import runs
+from deckpilot.train.loop import fit
+from deckpilot.train.machines import Worker, joined
+
+CACHE_FOLDER = "cache"
+_Network = TypeVar("_Network", bound=Network)
+
+
+def train(
+    data: Path, folder: Path, recipe: Recipe, unit: Unit | None = None, device: str | None = None
+) -> None:
+    """Train the U-Net, then the pose network on its heights. `predict` takes `folder`."""
+    with joined(device) as worker:
+        trainer = Trainer(data, folder, recipe, unit, worker)
+        trainer.heights()
+        trainer.pose("both")
+
+
+class Trainer:
+    """Each method trains its network unless that is done, and returns the best epoch's."""
+
+    def __init__(
+        self, data: Path, folder: Path, recipe: Recipe, unit: Unit | None, worker: Worker
+    ) -> None:
+        if worker.workers > 1:
+            raise DeckpilotError("geopose trains in one process; start it without torchrun")
+        self.folder, self.recipe, self.worker = folder, recipe, worker
+        views = read_catalogue(data, unit)
+        crop = max(stage.crop for stage in (recipe.autoencoder, recipe.heights, recipe.pose))
+        for view in views:
+            if min(view.shape) < crop * recipe.reduction:
+                raise DeckpilotError(
+                    f"{view.image} has a side under {crop * recipe.reduction} pixels; "
+                    "lower --crop or --reduction"
+                )
+        if recipe.held_out_city:  # a misspelt one is refused before hours of decoding
+            split_by_place(views, [view.name for view in views], recipe.held_out_city)
+        labels = repr([replace(view, image=Path()) for view in views]).encode()
+        runs.open_run(folder, asdict(recipe) | {"data": hashlib.sha256(labels).hexdigest()[:16]})
+        self.store = Store(views, folder / CACHE_FOLDER, recipe.reduction, recipe.clean_outliers)
+        self.places = self.store.places()
+        self.split = split_by_place(views, self.places, recipe.held_out_city)
+
+    def autoencoder(self) -> Autoencoder:
+        everything = range(len(self.places))
+        return self._fit(Autoencoder, "autoencoder", self.recipe.autoencoder, everything)
+
+    def heights(self) -> HeightNetwork:
+        """Also stores each image's predicted heights, which are all that the pose network sees."""
+        store, usable = self.store, list(range(len(self.places)))
+        if self.recipe.as_published:
+            usable = [i for i in usable if np.isfinite(store.get(i, "measured")).all()]
+        network = self._fit(HeightNetwork, HEIGHTS_FOLDER, self.recipe.heights, usable)
+        for index in tracked(range(len(self.places)), "predicting heights"):
+            if not store.has(index, "predicted"):
+                heights = predict_heights(network, store.get(index, "rgb"))
+                store.put(index, "predicted", heights.astype(np.float16))
+        return network
+
+    def pose(self, inputs: Inputs) -> PoseNetwork:
+        labelled = [index for index, pose in enumerate(self.store.poses) if pose]
+        return self._fit(PoseNetwork, pose_folder(inputs), self.recipe.pose, labelled, inputs)
+
+    def _fit(
+        self,
+        kind: type[_Network],
+        name: str,
+        stage: Stage,
+        usable: Sequence[int],
+        inputs: Inputs = "both",
+    ) -> _Network:
+        recipe, folder = self.recipe, self.folder / name
+        parts = [sorted(set(part) & set(usable)) for part in self.split[:2]]
+        if not all(parts):
+            raise DeckpilotError(
+                f"{self.store.views[0].image.parent} has too few images with whole labels "
+                f"to train {name}; add some"
+            )
+        layer: Layer = "predicted" if kind is PoseNetwork else "measured"
+        crops = (Crops(self.store, part, stage, layer, not recipe.as_published) for part in parts)
+        torch.manual_seed(stage.schedule.seed)
+        objective = Loss(kind(recipe.design(stage, inputs)), recipe.as_published)
+        fit(CropTask(objective, *crops), stage.schedule, folder, self.worker)
+        return load_network(kind, folder / runs.MODEL_FILE, self.worker.device)
