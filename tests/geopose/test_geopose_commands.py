@@ -24,7 +24,8 @@ def folder(tmp_path_factory):
 def study(folder):
     fast = PRESETS["fast"]
     stage = replace(fast.pose, crops_per_image=2)
-    with patch.dict(PRESETS, fast=replace(fast, autoencoder=stage, heights=stage, pose=stage)):
+    brief = replace(fast, autoencoder=stage, heights=stage, pose=stage)
+    with patch.dict(PRESETS, fast=brief), patch("deckpilot.geopose.measures._RESAMPLES", 10):
         return run_json("geopose", "study", "--data", folder / "data", "-o", folder / "out", *TINY)
 
 

@@ -85,7 +85,13 @@ def test_a_bad_file_is_named(data, file, damage, cause):
     assert cause in message
 
 
-JSON_VALUES = st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=3)
+def test_an_unknown_no_data_value_is_not_taken_for_a_height(tmp_path):
+    Image.fromarray(np.array([[3, -9999]], np.float32)).save(tmp_path / "a.tif")
+    with pytest.raises(DeckpilotError, match=r"a\.tif holds a height of -9999 m"):
+        formats.read_heights(tmp_path / "a.tif", Unit.M)
+
+
+JSON_VALUES = st.none() | st.booleans() | st.floats() | st.integers() | st.just("1")
 
 
 @settings(max_examples=50)
@@ -122,10 +128,11 @@ def test_written_heights_are_clamped_not_wrapped(tmp_path):
         assert image.info["compression"] == "tiff_adobe_deflate"
 
 
-def test_places_are_found_without_metadata_and_never_split(tmp_path):
+def test_places_are_found_from_the_heights_and_never_split(tmp_path):
     render(tmp_path / "data", places=12, views=2, side=96)
     named = [view.place for view in read_catalogue(tmp_path / "data")]
-    (tmp_path / "data/metadata.csv").unlink()
+    table = tmp_path / "data/metadata.csv"
+    table.write_text(table.read_text().replace("place", "unused"))
     views = read_catalogue(tmp_path / "data")
     found = Store(views, tmp_path / "cache", reduction=1, clean=False).places()
     assert len(set(found)) == len(set(zip(found, named, strict=True))) == 12

@@ -33,7 +33,6 @@ class View:
 
 
 class _Row(NamedTuple):
-    city: str = ""
     pixel_size: float | None = None
     place: str = ""
 
@@ -66,6 +65,7 @@ def check_distinct(images: list[Path]) -> None:
 
 
 def city_of(name: str) -> str:
+    """From the file's name and never from the metadata, as the official scorer takes it."""
     return name.partition("_")[0]
 
 
@@ -84,7 +84,7 @@ def read_catalogue(folder: Path, unit: Unit | None = None) -> list[View]:
         row = rows.get(name) or rows.get(name.partition("_")[2]) or (None if table else _Row())
         if row is None:
             raise DeckpilotError(f"{table} has no row for {image.name}; add one, or remove it")
-        city, place = row.city or city_of(name), row.place or formats.tile_of(name)
+        city, place = city_of(name), row.place or formats.tile_of(name)
         shape = formats.image_shape(image)
         views.append(View(name, image, shape, file_unit, pose, city, row.pixel_size, place))
     return views
@@ -94,16 +94,15 @@ def _read_metadata(path: Path) -> dict[str, _Row]:
     rows: dict[str, _Row] = {}
     with naming(path), path.open(encoding="utf-8-sig", newline="") as file:
         table = Table(file, "id")
-        for column in ("city", "gsd"):
-            if column not in table.header:
-                raise DeckpilotError(f"it has no {column!r} column; name them id, city and gsd")
+        if "gsd" not in table.header:
+            raise DeckpilotError("it has no 'gsd' column; add one with the metres per pixel")
         for block in table.blocks():
-            cells = (block.text(column) for column in ("id", "city", "place"))
+            cells = (block.text(column) for column in ("id", "place"))
             sizes = block.numbers("gsd").tolist()
-            for number, size, name, city, place in zip(block.rows, sizes, *cells, strict=True):
+            for number, size, name, place in zip(block.rows, sizes, *cells, strict=True):
                 if size <= 0:
                     raise DeckpilotError(f"row {number}: gsd is {size:g}; give metres per pixel")
-                row = _Row(city.upper(), size if size > 0 else None, place)
+                row = _Row(size if size > 0 else None, place)
                 if name and rows.setdefault(name, row) != row:
                     raise DeckpilotError(f"row {number}: the id {name!r} is used twice; keep one")
     return rows

@@ -146,7 +146,8 @@ class Place:
         return self._shade(colours[self._random.integers(len(colours))])
 
     def _shade(self, colour: _Colour) -> NDArray[np.float64]:
-        return np.array(colour) * self._random.normal(self._random.normal(1, 0.07), 0.025, 3)
+        brightness = self._random.normal(1, 0.07)
+        return np.asarray(colour * self._random.normal(brightness, 0.025, 3))
 
     def _noise(self, cells: int) -> Floats:
         coarse = self._random.standard_normal((self._side // cells,) * 2, np.float32)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 
 from deckpilot.errors import DeckpilotError, naming
 from deckpilot.geopose.pose import Heights, Pixels, Pose
@@ -20,6 +21,7 @@ MAX_SIDE = 13_000  # the square below which Pillow opens a file
 IMAGE_SUFFIXES = (".j2k", ".jp2", ".tif", ".tiff", ".png", ".jpg", ".jpeg")
 _FORMATS = ("JPEG2000", "TIFF", "PNG", "JPEG")
 _MAX_LABEL_BYTES = 2**20
+_MAX_HEIGHT = 1000.0  # metres
 _MAX_SCALE = 25.0  # pixels per metre; satellites give about 1, and the wrong unit 100 times that
 _TILE = re.compile(r"[A-Z]{3}_(?:Tile_)?\d+(?=_)")
 
@@ -46,6 +48,9 @@ def read_rgb(path: Path) -> Pixels:
     with _opened(path) as image:
         if image.mode not in ("RGB", "RGBA", "RGBX"):
             raise DeckpilotError(f"its pixels are of kind {image.mode}; save it as 8-bit RGB")
+        # Pillow would keep the high byte, and satellites fill only 11 of the 16 bits.
+        if isinstance(image, TiffImageFile) and max(image.tag_v2[BITSPERSAMPLE]) > 8:
+            raise DeckpilotError("it has 16 bits a band; stretch it to 8-bit RGB")
         return np.asarray(image)[..., :3]
 
 
@@ -73,6 +78,11 @@ def read_heights(path: Path, unit: Unit) -> Heights:
         heights = np.array(image, np.float32)
     heights[(heights == NO_DATA) | np.isinf(heights)] = np.nan
     heights /= np.float32(unit.per_metre)
+    if len(wild := heights[(heights > _MAX_HEIGHT) | (heights < -_MAX_HEIGHT)]):
+        raise DeckpilotError(
+            f"{path} holds a height of {wild[0]:g} m; check --unit, and mark unknown heights "
+            f"with NaN or {NO_DATA}"
+        )
     return heights
 
 

@@ -24,11 +24,13 @@ class Split(NamedTuple):
     test: list[int]
 
 
-def sketch(heights: Heights, pose: Pose | None) -> NDArray[np.float32]:
-    """Where things stand, whichever way they lean, as a vector of length 1."""
+def sketch(heights: Heights, pose: Pose | None, share: float) -> NDArray[np.float32]:
+    """Where things stand in the central `share` of each side, as a vector of length 1."""
     raised = footprint_heights(heights, pose or Pose(0.0, 0.0)) > _RAISED
     image = Image.fromarray(raised.astype(np.float32))
-    cover = np.array(image.resize((_SKETCH_SIDE, _SKETCH_SIDE), Image.Resampling.BOX)).ravel()
+    near, far = (1 - share) / 2, (1 + share) / 2
+    box = near * image.width, near * image.height, far * image.width, far * image.height
+    cover = np.array(image.resize((_SKETCH_SIDE,) * 2, Image.Resampling.BOX, box)).ravel()
     cover -= cover.mean()
     return np.asarray(cover / max(float(np.linalg.norm(cover)), 1e-6), np.float32)
 

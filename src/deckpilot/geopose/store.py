@@ -24,12 +24,16 @@ class Store:
     def __init__(self, views: Sequence[View], folder: Path, reduction: int, clean: bool) -> None:
         self.views, self.folder = views, folder
         self.poses: list[Pose | None] = [v.pose and v.pose.resized(1 / reduction) for v in views]
+        sized = sorted((view.pixel_size, view.city) for view in views if view.pixel_size)
+        finest = {city: size for size, city in reversed(sized)}
         for index, view in enumerate(tracked(views, "decoding")):
             if not self.has(index, "rgb"):
                 heights = cleaning.shrunk_heights(view.heights(), reduction)
                 rgb = cleaning.shrunk_rgb(formats.read_rgb(view.image), reduction)
                 if view.place is None:
-                    self.put(index, "sketch", places.sketch(heights, self.poses[index]))
+                    # Coarser pixels show more ground, so only the part that all show is compared.
+                    share = finest[view.city] / view.pixel_size if view.pixel_size else 1
+                    self.put(index, "sketch", places.sketch(heights, self.poses[index], share))
                 if clean:
                     heights = cleaning.without_outliers(heights, view.city)
                 self.put(index, "measured", heights.astype(np.float16))

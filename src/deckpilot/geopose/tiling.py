@@ -34,8 +34,9 @@ def predict_heights(network: HeightNetwork, rgb: Pixels) -> Heights:
 
 def predict_pose(network: PoseNetwork, rgb: Pixels, heights: Heights) -> Pose:
     """The tiles vote. One that shows nothing upright has a short vector, and counts for little."""
-    corners = product(*(_starts(length, network.design.crop, 0) for length in heights.shape))
-    votes = [output for _, output in _outputs(network, [rgb, heights[..., None]], list(corners))]
+    tops, lefts = (_starts(length, network.design.crop, 0) for length in heights.shape)
+    corners = list(product(tops, lefts))
+    votes = [output for _, output in _outputs(network, [rgb, heights[..., None]], corners)]
     if network.design.circular:
         scales, sines, cosines = np.array(votes, np.float64).T
     else:
