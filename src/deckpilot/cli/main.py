@@ -31,9 +31,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, render, train, evaluate, quantize, build, predict, profile, export):
-    app.command()(command)
-for command in (flash, doctor, fly, sim, report, record, listen):
+for command in (
+    *(demo, render, train, evaluate, quantize, build, predict, profile, export),
+    *(flash, doctor, fly, sim, report, record, listen),
+):
     app.command()(command)
 app.command("import")(import_)
 app.add_typer(study, name="study")

@@ -158,9 +158,8 @@ class _StageSearch:
         for wanted in wishes:
             placed = self._place_all(wanted, [*alive, output] if output else alive, high)
             if placed is not None:
-                first, *inputs, last = (
-                    tuple(islice(placed, len(part))) for part in (weights, *bands)
-                )
+                counts = [len(weights), *map(len, bands)]
+                first, *inputs, last = (tuple(islice(placed, count)) for count in counts)
                 return StagePlan(tiling, output, first, tuple(inputs), last)
         return None
 

@@ -45,7 +45,8 @@ def check_runnable(signature: Signature) -> None:
         raise DeckpilotError("the deck's camera gives grey images of at most 324x324")
     if not set(signature.states) <= set(ATTITUDE):
         raise DeckpilotError("the deck knows no states but pitch, roll and crop_row")
-    room = (MAX_PAYLOAD - len(encode(Prediction(*[0] * 10, b"")))) // 4
+    empty = Prediction(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, b"")
+    room = (MAX_PAYLOAD - len(encode(empty))) // 4
     if len(signature.outputs) > room:
         raise DeckpilotError(f"a message holds at most {room} outputs")
 

@@ -46,10 +46,11 @@ def network_to_onnx(network: Network) -> ModelProto:
         if name in taken:
             raise DeckpilotError(f"a state input cannot be called {name!r} here; rename it")
         taken.add(name)
-    inputs = [(IMAGE, signature.image_shape), *((name, (1,)) for name in states)]
+    ports: list[tuple[str, tuple[int, ...]]] = [(IMAGE, signature.image_shape)]
+    ports += [(name, (1,)) for name in states]
     declared = [
         helper.make_tensor_value_info(name, TensorProto.FLOAT, [BATCH, *shape])
-        for name, shape in [*inputs, (OUTPUT, (len(signature.outputs),))]
+        for name, shape in [*ports, (OUTPUT, (len(signature.outputs),))]
     ]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "network", declared[:-1], declared[-1:], graph.constants),

@@ -70,6 +70,18 @@ def pile(out: Solids, random: Random) -> None:
         height += size[2] * 0.95
 
 
+def jumble(out: Solids, random: Random) -> None:
+    """An irregular heap, such as a motorbike, a robot or a loaded coat rack."""
+    height, spread, main = random.uniform(0.5, 1.9), random.uniform(0.08, 0.4), anything(random)
+    for _ in range(random.randint(6, 16)):
+        x, y = (random.uniform(-spread, spread) for _ in range(2))
+        size = random.uniform(0.05, 0.35), random.uniform(0.05, 0.35), random.uniform(0.1, 0.7)
+        tilt = random.uniform(0, 6), random.gauss(0, 0.6), 0
+        material = main if random.random() < 0.6 else anything(random)
+        kind = random.choice((BOX, CYLINDER, ELLIPSOID))
+        out.add(kind, (x, y, random.uniform(0.1, height)), size, material, tilt)
+
+
 def stand(out: Solids, random: Random) -> None:
     """A lamp, fan, sign or camera, on a pole or a tripod."""
     height, metal = random.uniform(0.9, 2.0), Material(shade(random))
@@ -113,7 +125,7 @@ def frame(out: Solids, random: Random) -> None:
         out.stand(BOX, (0.05, 0, height * 0.4), (0.08, half * 1.6, height * 0.55), anything(random))
 
 
-FURNITURE = (table, table, chair, chair, cabinet, cabinet, sofa, pile, stand, plant, frame)
+FURNITURE = (table, table, chair, chair, cabinet, cabinet, sofa, pile, jumble, stand, plant, frame)
 
 
 def _panel(
@@ -134,14 +146,15 @@ def door(out: Solids, random: Random) -> None:
 
 
 def window(out: Solids, random: Random) -> None:
-    view = textured(random, tex.WINDOWS + tex.PATCHES + tex.STRIPES + tex.LEAVES, 0.03, 1.0, 2.5)
+    outside = tex.WINDOWS + tex.PATCHES + tex.STRIPES + tex.LEAVES + tex.THICKET + tex.COLLAGE
+    view = textured(random, outside, 0.03, 1.0, 2.5)
     view = view._replace(glow=random.choice((0, 1, 2, 5)))
     size = random.uniform(0.6, 2.8), random.uniform(0.8, 1.7)
     _panel(out, random, random.uniform(0.3, 1.1), *size, view)
 
 
 def picture(out: Solids, random: Random) -> None:
-    face = textured(random, tex.PATCHES + tex.CLOUDS + tex.LEAVES, shade(random), 1.0, 1.2)
+    face = textured(random, tex.PATCHES + tex.CLOUDS + tex.COLLAGE, shade(random), 1.0, 1.2)
     size = random.uniform(0.25, 1.8), random.uniform(0.25, 1.1)
     _panel(out, random, random.uniform(0.8, 1.6), *size, face)
 

@@ -1,4 +1,4 @@
-"""Random rooms, corridors and streets. The floor is z = 0, and the origin is in the middle."""
+"""Random rooms, corridors, streets and parks. The floor is z = 0, with the origin in its middle."""
 
 import math
 from dataclasses import dataclass
@@ -8,8 +8,17 @@ import numpy as np
 
 from deckpilot.compiled import Floats
 from deckpilot.scene import textures as tex
-from deckpilot.scene.furniture import FURNITURE, WALL_FITTINGS, anything, foliage, stand
-from deckpilot.scene.solids import BOX, CYLINDER, Material, Solids, log_uniform, shade, textured
+from deckpilot.scene.furniture import FURNITURE, WALL_FITTINGS, anything, foliage, jumble
+from deckpilot.scene.solids import (
+    BOX,
+    CYLINDER,
+    ELLIPSOID,
+    Material,
+    Solids,
+    log_uniform,
+    shade,
+    textured,
+)
 
 _FURNITURE_DEPTH = 0.9
 
@@ -28,9 +37,11 @@ def random_place(random: Random) -> Place:
     draw = random.random()
     if draw < 0.12:
         return street(random)
-    if draw < 0.27:
+    if draw < 0.2:
+        return park(random)
+    if draw < 0.33:
         return room(random, (random.uniform(5, 16), random.uniform(0.7, 1.5)), corridor=True)
-    if draw < 0.42:
+    if draw < 0.47:
         return laboratory(random)
     return room(random, (random.uniform(2.3, 6), random.uniform(1.3, 4.5)))
 
@@ -82,7 +93,7 @@ def _wall_material(random: Random) -> Material:
         return textured(random, tex.CLOUDS, random.uniform(0.35, 0.9), 0.25, 6)
     if draw < 0.82:
         return textured(random, tex.TILES + tex.STRIPES, random.uniform(0.1, 0.8), 0.6, 2.5)
-    busy = tex.PATCHES * 2 + tex.WINDOWS + tex.SHELVES + tex.LEAVES + tex.CLOUDS
+    busy = tex.PATCHES * 2 + tex.WINDOWS + tex.SHELVES + tex.LEAVES + tex.COLLAGE * 3
     return textured(random, busy, random.uniform(0.15, 0.6), 1.0, 4)
 
 
@@ -136,7 +147,7 @@ def street(random: Random) -> Place:
         size = random.choice((2.0, 4.0, 60.0)), random.uniform(0.1, 0.3), 0.02
         base = random.uniform(-20, 20), random.uniform(-1, 1) * free[1], 0
         out.stand(BOX, base, size, Material(shade(random)))
-    facades = tex.WINDOWS * 3 + tex.PATCHES + tex.TILES + tex.SHELVES
+    facades = tex.WINDOWS * 3 + tex.PATCHES + tex.TILES + tex.SHELVES + tex.COLLAGE * 3
     for side in (-1, 1):
         x = -60.0
         while x < 60:
@@ -146,10 +157,38 @@ def street(random: Random) -> Place:
             x += size[0] + random.choice((0, 0, 8))
         out.stand(BOX, (side * 75, 0, 0), (5, 90, 7), textured(random, facades, 0.3, 1.2, 25))
     for _ in range(random.randint(4, 16)):
-        item = random.choice((_tree, _tree, _car, _car, _post, stand, random.choice(FURNITURE)))
+        item = random.choice((_tree, _tree, _car, _car, _post, jumble, random.choice(FURNITURE)))
         x, y = random.uniform(-30, 30), random.choice((-1, 1)) * (free[1] + random.uniform(1, 3))
         out.move_to(x, y if abs(x) < 15 else y * random.uniform(-1, 1), random.gauss(0, 0.1))
         item(out, random)
+    _skyline(out, random, 70, random.uniform(5, 25))
+    return _outdoors(out, random, free)
+
+
+def park(random: Random) -> Place:
+    out, free = Solids(), (random.uniform(4, 7), random.uniform(3, 7))
+    ground = textured(random, tex.CLOUDS + tex.LEAVES + tex.COLLAGE, random.uniform(0.1, 0.4), 1, 6)
+    out.stand(BOX, (0, 0, -0.1), (300, 300, 0.1), ground)
+    for _ in range(random.randint(2, 10)):
+        reach, turn = math.hypot(*free) + random.uniform(1, 12), random.uniform(0, math.tau)
+        out.move_to(reach * math.cos(turn), reach * math.sin(turn), random.uniform(0, math.tau))
+        random.choice((_tree, _tree, _car, _post, jumble))(out, random)
+    _skyline(out, random, 25, random.uniform(10, 40))
+    return _outdoors(out, random, free)
+
+
+def _skyline(out: Solids, random: Random, distance: float, height: float) -> None:
+    """A ring of painted screens, which have finer detail than solids can afford."""
+    for turn in np.linspace(0, math.tau, 10, endpoint=False):
+        kind, size = random.choice(tex.THICKET * 2 + tex.COLLAGE), log_uniform(random, 0.6, 2.5)
+        contrast, glow = random.uniform(0.8, 1), log_uniform(random, 0.2, 1.5)
+        paint = Material(0, kind, contrast, size * distance, glow)
+        out.move_to(distance * math.cos(turn), distance * math.sin(turn), turn)
+        extent = 0.1, random.uniform(0.5, 0.8) * distance, random.uniform(0.4, 1) * height
+        out.stand(BOX, (0, 0, 0), extent, paint)
+
+
+def _outdoors(out: Solids, random: Random, free: tuple[float, float]) -> Place:
     sun = random.uniform(-99, 99), random.uniform(-99, 99), 70, log_uniform(random, 0.1, 2), 1000
     sky = log_uniform(random, 0.6, 4)
     return Place(out.packed(), tex.texture_bank(random), np.array([sun], "f"), 0.7, sky, free)
@@ -158,7 +197,13 @@ def street(random: Random) -> Place:
 def _tree(out: Solids, random: Random) -> None:
     radius = random.uniform(0.8, 3)
     out.stand(CYLINDER, (0, 0, 0), (0.12 * radius, 0.12 * radius, 3 + radius), Material(0.08))
-    foliage(out, random, 2.5 + 1.5 * radius, radius, 40)
+    foliage(out, random, 2.5 + 1.5 * radius, radius, 25)
+    leaf = Material(random.uniform(0.05, 0.25))
+    for _ in range(60):  # twigs, for a ragged outline
+        x, y, z = (random.gauss(0, 0.6 * radius) for _ in range(3))
+        size = radius * random.uniform(0.05, 0.3), radius * 0.1, radius * 0.06
+        tilt = random.uniform(0, 6), random.uniform(-1, 1), 0
+        out.add(ELLIPSOID, (x, y, 2.5 + 1.5 * radius + 1.3 * z), size, leaf, tilt)
 
 
 def _car(out: Solids, random: Random) -> None:

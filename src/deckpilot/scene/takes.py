@@ -21,7 +21,7 @@ from deckpilot.scene.renderer import render
 from deckpilot.scene.solids import BOX, Solids
 
 FRAMES_PER_TAKE = 10
-_LEVEL_SHARE = 0.2
+_LEVEL_SHARE, _OVEREXPOSED_SHARE = 0.2, 0.12
 _LABORATORY_TOP = 0.3  # the lightest albedo that stands out from the walls
 _EDGE_SLOPE = geometry.FRAME_SIZE[1] / 2 / geometry.FOCAL_PIXELS
 
@@ -69,7 +69,10 @@ def render_take(seed: int, take: int, options: TakeOptions) -> Iterator[Frame]:
         props = [] if options.laboratory else [_props(random, view, figure)]
         dressed = replace(place, solids=np.vstack([place.solids, *props]))
         present = random.random() >= options.empty_share
-        image = render(dressed, figure if present else None, view, random_camera(random), noise)
+        camera = random_camera(random)
+        if not options.laboratory and random.random() < _OVEREXPOSED_SHARE:
+            camera = replace(camera, brightness=random.uniform(0.5, 0.72))
+        image = render(dressed, figure if present else None, view, camera, noise)
         pose = geometry.relative_pose(figure.head, figure.heading, view.position, view.yaw)
         yield Frame(image, pose if present else None, view.pitch, view.roll)
 

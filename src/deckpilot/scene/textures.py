@@ -76,6 +76,25 @@ def patches(random: Random) -> Floats:
     return _scatter(draws, random.choice((0.0, 0.3, 1.0)))
 
 
+def thicket(random: Random) -> Floats:
+    """Masses with ragged edges and holes of every size, like trees against the sky."""
+    ragged = clouds(random, random.uniform(1.2, 2)) + random.uniform(0, 0.5) * leaves(random)
+    mask = 0.5 + 0.5 * np.tanh(random.uniform(2, 9) * (ragged + random.uniform(-0.5, 0.2)))
+    inside = random.uniform(0.05, 0.4) * (1 + clouds(random, random.uniform(0.9, 1.5))) - 0.95
+    return np.asarray(mask + (1 - mask) * inside, np.float32)
+
+
+def collage(random: Random) -> Floats:
+    """Bent scraps of other textures: by chance they form shapes that no furniture has."""
+    image = clouds(random)
+    for kind in random.choices((patches, patches, windows, shelves, stripes, thicket), k=3):
+        bent = np.indices((SIDE, SIDE)) + random.uniform(0, 9) * clouds(random, 2.6)
+        scrap = kind(random)[tuple(bent.astype(int) % SIDE)]
+        scrap = random.uniform(0.3, 0.8) * scrap + random.uniform(-0.5, 0.3)
+        image = np.where(clouds(random) > 0, scrap, image)
+    return image.clip(-1, 1)
+
+
 @compiled
 def _scatter(draws: Floats, round_share: float) -> Floats:
     image = np.zeros((SIDE, SIDE), np.float32)
@@ -127,11 +146,11 @@ def sample(bank: Floats, index: int, u: float, v: float, footprint: float) -> fl
 
 KINDS: tuple[Callable[[Random], Floats], ...] = (
     *(clouds, leaves, tiles, tiles, windows, windows),
-    *(stripes, stripes, shelves, patches, patches),
+    *(stripes, stripes, shelves, patches, patches, thicket, collage),
 )
-CLOUDS, LEAVES, TILES, WINDOWS, STRIPES, SHELVES, PATCHES = (
+CLOUDS, LEAVES, TILES, WINDOWS, STRIPES, SHELVES, PATCHES, THICKET, COLLAGE = (
     tuple(index for index, kind in enumerate(KINDS) if kind is wanted)
-    for wanted in (clouds, leaves, tiles, windows, stripes, shelves, patches)
+    for wanted in (clouds, leaves, tiles, windows, stripes, shelves, patches, thicket, collage)
 )
 
 

@@ -41,7 +41,14 @@ class Dory:
         """From the exported files in `folder` to `OUTPUT_FOLDER` in it."""
         # DORY puts its paths into `rm -rf` unquoted, so it gets only plain relative names.
         home = self.home.absolute()
-        command = [self.python.absolute(), "-u", "-B", home / _SCRIPT, "NEMO", "PULP.GAP8"]
+        command = [
+            str(self.python.absolute()),
+            "-u",
+            "-B",
+            str(home / _SCRIPT),
+            "NEMO",
+            "PULP.GAP8",
+        ]
         options = [CONFIG_FILE, "--app_dir", OUTPUT_FOLDER, "--prefix", OUTPUT_FOLDER]
         try:
             result = subprocess.run(

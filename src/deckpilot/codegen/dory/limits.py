@@ -20,7 +20,7 @@ class DoryLayer:
 def dory_layers(network: Network) -> list[DoryLayer]:
     """Fully connected heads become one last layer. DORY has no sliding head: those are left out."""
     prove_no_overflow(network)
-    count, layers = network.heads[0], []
+    count, layers = network.heads[0], list[DoryLayer]()
     for index, (layer, sources) in enumerate(zip(network.layers, network.sources, strict=True)):
         if index >= count:
             ends = isinstance(layer, Head) and sources == (count,) and count

@@ -245,7 +245,8 @@ class _Writer:
     def finish_block(self, pixels: int) -> None:
         """Requantise, store, step to the next block and clear the sums. Returns to `pixel_a`."""
         code, kernel, sums = self.code, self.kernel, self.sums[:pixels]
-        output, table, *spare = *self.weight, self.pixel[1], self.taps, self.input
+        free = [*self.weight, self.pixel[1], self.taps, self.input]
+        output, table, *spare = free
         code.label(f"finish_{pixels}")
         code.emit("lw", table, code.slot("REQUANT"))
         code.emit("lw", output, code.slot("BLOCK_OUTPUT"))
