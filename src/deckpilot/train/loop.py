@@ -65,7 +65,9 @@ class _Run:
         self.steps_per_epoch = task.epoch_size // (self.share * worker.workers)
         self.steps = self.steps_per_epoch * schedule.epochs
         self.objective = task.objective.to(worker.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.optimiser = Optimiser(self.objective, schedule)
+        self.bfloat16 = schedule.mixed_precision and worker.has_bfloat16
+        precision = torch.bfloat16 if self.bfloat16 else torch.float32
+        self.optimiser = Optimiser(self.objective, schedule, precision)
         self.progress: dict[str, Any] = {"step": 0, "loss_sum": 0.0, "seconds": 0.0, "history": []}
 
         settings = run_settings(task, schedule) | {"steps": self.steps}
@@ -81,13 +83,12 @@ class _Run:
         worker, progress, objective = self.worker, self.progress, self.objective
         if worker.workers > 1:
             objective = nn.parallel.DistributedDataParallel(objective)
-        bfloat16 = self.schedule.mixed_precision and worker.has_bfloat16
         saved = time.monotonic()
         objective.train()
         with progress_bar("training", self.steps, shown=worker.rank == 0) as report:
             for step, batch in self._batches():
                 torch.manual_seed(hash((self.schedule.seed, step, worker.rank)))  # for dropout
-                with torch.autocast(worker.device.type, torch.bfloat16, enabled=bfloat16):
+                with torch.autocast(worker.device.type, torch.bfloat16, enabled=self.bfloat16):
                     loss = objective(*(tensor.to(worker.device) for tensor in batch))
                 objective.zero_grad()
                 loss.backward()
