@@ -83,6 +83,17 @@ def test_it_settles_facing_the_head_whatever_the_latency(preset, latency):
     rig.assert_within_limits()
 
 
+def test_it_approaches_slowly_enough_for_a_range_that_is_overstated():
+    def see(pose):
+        stretch = np.interp(pose[0], (1.1, 1.3, 1.7, 2.0), (1.2, 1.45, 1.4, 1.1))
+        return pose * (stretch, stretch, stretch, 1), 1.0
+
+    rig = Rig(PRESETS["paper"], head=(6, 0, 1.6))
+    rig.see = see
+    assert rig.run(12) is Phase.FOLLOWING
+    assert min(6 - at[0] for at in rig.path) > 0.95
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
     [

@@ -10,6 +10,7 @@
 #define LEAD 0.7f                /* the share of the person's velocity that is fed forward */
 #define STILL_SPEED 0.2f         /* less than this is the estimate's noise */
 #define MIN_DISTANCE_SHARE 0.75f /* of the distance to keep */
+#define BRAKING_SHARE 0.25f
 #define ORBIT_DEAD_ANGLE 0.2f
 #define TURNED_AWAY_ANGLE 1.1f
 #define ORBIT_REACH 1.0f /* beyond the distance to keep; further off, the heading is a guess */
@@ -41,6 +42,14 @@ static void limit_along(float velocity[2], const float direction[2], float limit
 static float closing_speed(const follower_settings_t *settings, float distance) {
     const float braking = sqrtf(settings->max_acceleration * fabsf(distance));
     return clamped(RANGE_GAIN * distance, -braking, braking);
+}
+
+/* A range that grows too large on the way in looks like a person who walks off. So whatever they
+ * seem to do, the drone can stop at the minimum distance with only a part of its braking. */
+static float approach_limit(const follower_settings_t *settings, float range) {
+    const float spare = range - MIN_DISTANCE_SHARE * settings->distance;
+    const float braking = BRAKING_SHARE * settings->max_acceleration;
+    return fminf(2 * closing_speed(settings, spare), sqrtf(2 * braking * fmaxf(spare, 0)));
 }
 
 /* Round the person towards their face. If they have turned away, the bearing is kept. */
@@ -75,8 +84,7 @@ static follower_command_t follow(const follower_t *follower, const follower_dron
     wanted.velocity[1] += closing * towards[1] - orbit * range * towards[0];
     wanted.velocity[2] += HEIGHT_GAIN * (offset[2] + settings->height_offset);
     wanted.yaw_rate = YAW_GAIN * wrapped(bearing - drone->yaw);
-    const float spare = range - MIN_DISTANCE_SHARE * settings->distance;
-    limit_along(wanted.velocity, towards, 2 * closing_speed(settings, spare));
+    limit_along(wanted.velocity, towards, approach_limit(settings, range));
     return wanted;
 }
 
