@@ -12,7 +12,8 @@ from deckpilot.dronesim.faults import Failure, Fault
 from deckpilot.dronesim.flight import PAPER_PLAN, simulate
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_model
-from deckpilot.host.flight import FlightPlan, Interrupts
+from deckpilot.host.flight import FlightPlan
+from deckpilot.host.signals import Interrupts
 
 
 def phases(flight):
@@ -125,6 +126,19 @@ def test_a_lost_radio_does_not_bring_it_to_the_person(moment, tmp_path):
     assert flight.ended == "crashed"  # the watchdog cuts the motors
     assert flight.trajectory.distance.min() > 1
     assert read_intact(flight.log).text.str.startswith("landing").any()
+
+
+def test_a_radio_that_returns_late_lands_it():
+    flight = simulate(None, plan=FlightPlan(), faults=[Fault(Failure.RADIO_LOSS, 5, 1.5)])
+    assert (flight.ended, flight.reason) == ("landed", "the link to the drone was lost")
+
+
+def test_the_landing_after_an_error_is_logged(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        simulate(None, log=tmp_path / "log.csv", watch=lambda now: 1 / (now.time < 4))
+    log = read_intact(tmp_path / "log.csv")
+    assert log.text.iloc[-1] == "ended landed: an error (ZeroDivisionError)"
+    assert log.query("kind == 'state'").z_m.iloc[-1] < 0.1
 
 
 @pytest.mark.parametrize(("asked", "ended"), [("land", "landed"), ("cut_motors", "motors cut")])

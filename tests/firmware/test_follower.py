@@ -102,6 +102,8 @@ def test_it_approaches_slowly_enough_for_a_range_that_is_overstated():
         ({"latency": 40}, "no fresh predictions"),
         ({"valid": False}, "no position estimate"),
         ({"volts": 3.59}, "battery"),
+        ({"position": np.array([0, 0, 0.75])}, "floor"),
+        ({"head": np.array([0.5, 0, 1.0])}, "within 1 m"),
     ],
 )
 def test_it_refuses_to_take_off(change, reason):
@@ -193,6 +195,16 @@ def test_it_backs_away_and_keeps_to_floor_ceiling_and_fence():
     assert rig.position[2] == pytest.approx(0.8, abs=0.02)
     assert math.hypot(*rig.position[:2]) == pytest.approx(2, abs=0.02)
     rig.assert_within_limits()
+
+
+def test_the_fence_does_not_steer_it_towards_the_person():
+    rig = Rig(head=(2, 0, 1.65))
+    rig.run(6)
+    for _ in range(300):
+        rig.heading += 0.015
+        assert rig.run(0.1) is Phase.FOLLOWING
+        assert rig.distance > 1.9
+    assert math.hypot(*rig.position[:2]) > 2.95
 
 
 def test_trims_undo_a_crooked_camera():

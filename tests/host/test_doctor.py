@@ -1,6 +1,7 @@
 import io
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from commands import _exit, run_json
 from deckpilot.cli import doctor as command
 from deckpilot.errors import DeckpilotError
-from deckpilot.firmware.messages import Prediction, Stage, Trait
+from deckpilot.firmware.messages import Flag, Prediction, Stage, Trait
 from deckpilot.host import doctor, survey
 from deckpilot.host.doctor_by_hand import tilt_check, trim_check, true_elevation
 from deckpilot.host.links import Links
@@ -59,6 +60,19 @@ def test_each_fault_comes_with_a_remedy():
     ]:
         assert checks[name].verdict == verdict
         assert remedy in checks[name].remedy
+
+
+@pytest.mark.parametrize(
+    ("spoilt", "finding"),
+    [
+        (replace(prediction(), flags=Flag.REPEATED_FRAME), "frozen"),
+        (prediction((math.nan, 0, 0)), "not numbers"),
+    ],
+)
+def test_useless_predictions_fail(spoilt, finding):
+    check = doctor._predictions_check(survey.Survey(1.0, predictions=[spoilt] * 30), None)
+    assert check.verdict == "failed"
+    assert finding in check.finding
 
 
 def test_a_silent_deck_does_not_hide_the_drone(monkeypatch):

@@ -87,6 +87,7 @@ def _by_hand(links: "Links", tilt: bool, trim: bool) -> Iterator["Check"]:
         _ask(f"Press Enter, then stand still on the spot within {_WALK_SECONDS} s, facing it.")
         time.sleep(_WALK_SECONDS)
         yield trim_check(survey(drone, deck, 2).predictions, elevation)
+        print("Put the drone back on the floor before you fly.", file=sys.stderr)
 
 
 def _ask(question: str) -> str:

@@ -75,3 +75,6 @@ class FillingLog(FlightLog):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
         self._file.write = write_while_there_is_room  # type: ignore[method-assign, assignment]
+
+    def _hand_over(self, data: bytes) -> None:
+        self._write(data)  # at once, since a thread would not keep to simulated time

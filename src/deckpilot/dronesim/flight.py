@@ -19,7 +19,8 @@ from deckpilot.firmware.follower_settings import PRESETS
 from deckpilot.firmware.following import Phase
 from deckpilot.firmware.messages import Prediction
 from deckpilot.geometry import Doubles
-from deckpilot.host.flight import FlightPlan, Interrupts, Progress, fly
+from deckpilot.host.flight import FlightPlan, Progress, fly
+from deckpilot.host.signals import Interrupts
 
 PAPER_SECONDS = 10.0
 PAPER_PLAN = FlightPlan(replace(PRESETS["paper"], duration=PAPER_SECONDS))
@@ -117,7 +118,7 @@ def simulate(
             log or Path(scratch, "flight.csv"), lambda: Failure.FULL_DISK in rig.failures
         ) as flight_log,
     ):
-        ending = fly(rig, rig, plan, flight_log, interrupts, recorder.watch)
+        ending = fly(rig, rig, plan, flight_log, interrupts or Interrupts(), recorder.watch)
     recorder.phase = Phase.REFUSED if ending.ended == "refused" else Phase.LANDED
     ended_at = aloft_at = world.time
     while world.time < min(aloft_at + 0.2, ended_at + _SETTLING_SECONDS):

@@ -43,7 +43,10 @@ class FollowerSettings:
                     f"the {setting.name.replace('_', ' ')} must be {low} to {high}"
                 )
         if not self.floor <= self.take_off_height <= self.ceiling:
-            raise DeckpilotError("the take-off height must lie between the floor and the ceiling")
+            raise DeckpilotError(
+                f"the take-off height, {self.take_off_height:g} m, must lie between the floor, "
+                f"{self.floor:g} m, and the ceiling, {self.ceiling:g} m"
+            )
 
 
 PRESETS = {

@@ -16,7 +16,7 @@ from deckpilot.host.survey import Survey, survey
 from deckpilot.host.telemetry import Supervisor
 
 _SURVEY_SECONDS = 1.0
-_TAKE_OFF_RESERVE_VOLTS = 0.5  # as in the follower
+_TAKE_OFF_RESERVE_VOLTS, _HIGHEST_FLOOR = 0.5, 0.3  # as in the follower
 _NEWEST_PROTOCOL = 12
 _BRIGHTNESS = range(40, 201)
 _SLOW_SECONDS, _STALE_SECONDS = 0.15, 0.3
@@ -137,6 +137,10 @@ def _drone_checks(drone: DroneLink, found: Survey, settings: FollowerSettings) -
         "fit a Flow deck over a textured floor, or set up Lighthouse, Loco or motion capture "
         "with stabilizer.estimator = 2",
     )
+    if problem is None:
+        height = found.states[-1].position[2]
+        remedy = "it will not take off above the floor; stand it there, and let that be z = 0"
+        yield judged("height", height <= _HIGHEST_FLOOR, f"{height:.2f} m", remedy, Verdict.WARNING)
     volts, needed = found.states[-1].battery_volts, settings.low_battery + _TAKE_OFF_RESERVE_VOLTS
     yield judged(
         "battery", volts >= needed, f"{volts:.2f} V", f"charge it; take-off needs {needed:.1f} V"
@@ -177,12 +181,23 @@ def _deck_checks(deck: DeckLink, found: Survey, build_id: str | None) -> Iterato
         "add light, and uncover the lens" if is_dark else "turn the camera away from bright light",
         Verdict.WARNING,
     )
-    yield judged(
+    yield _predictions_check(found, status)
+
+
+def _predictions_check(found: Survey, status: Status) -> Check:
+    camera_remedy = "reseat the camera's connector, then switch the drone off and on"
+    half = len(found.predictions) / 2
+    if sum(bool(p.flags & Flag.REPEATED_FRAME) for p in found.predictions) > half:
+        return Check("predictions", Verdict.FAILED, "the camera's picture is frozen", camera_remedy)
+    if sum(not np.isfinite(p.outputs).all() for p in found.predictions) > half:
+        remedy = "try the build with `deckpilot predict`, and flash a sound one"
+        return Check("predictions", Verdict.FAILED, "they are not numbers", remedy)
+    return judged(
         "predictions",
         bool(found.predictions),
         f"{len(found.predictions) / found.seconds:.0f} a second; since its start the deck has "
         f"restarted the camera {status.camera_restarts} and the link {status.link_restarts} times",
-        "reseat the camera's connector, then switch the drone off and on",
+        camera_remedy,
     )
 
 

@@ -2,7 +2,9 @@
 
 import math
 import secrets
+import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
 from deckpilot.errors import DeckpilotError
@@ -21,6 +23,7 @@ from deckpilot.firmware.messages import (
 from deckpilot.geometry import CENTRE_CROP_ROW
 from deckpilot.host.drone import Deck, Drone, DroneState
 from deckpilot.host.flight_log import FlightLog
+from deckpilot.host.signals import Interrupts, landing_on_signals
 
 _TICK_SECONDS = 0.02  # the longest wait for a state before a setpoint is sent anyway
 _STATUS_SECONDS = 3.0
@@ -34,14 +37,6 @@ class FlightPlan:
     gimbal: bool = True  # applies to models that take the pitch, since others cannot undo it
     # A model with no presence output follows an empty room, so it flies only for this long.
     blind_seconds: float | None = None
-
-
-@dataclass
-class Interrupts:
-    """Set from a signal handler or another thread."""
-
-    land: bool = False
-    cut_motors: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,8 +64,13 @@ def fly(
     interrupts: Interrupts | None = None,
     watch: Callable[[Progress], None] = lambda _: None,
 ) -> Ending:
-    """Whatever is raised on the way, the drone has landed and stopped before it gets through."""
-    return _Flight(drone, deck, plan, log, interrupts or Interrupts(), watch).run()
+    """Whatever is raised on the way, the drone has landed and stopped before it gets through.
+
+    On the main thread and without `interrupts`, it also lands on Ctrl-C and other signals.
+    """
+    takes_signals = interrupts is None and threading.current_thread() is threading.main_thread()
+    with landing_on_signals() if takes_signals else nullcontext(interrupts) as asked:
+        return _Flight(drone, deck, plan, log, asked or Interrupts(), watch).run()
 
 
 def check_model(status: Status, plan: FlightPlan) -> None:
@@ -122,17 +122,15 @@ class _Flight:
 
     def run(self) -> Ending:
         try:
-            ending = self._loop(self._exchange)
+            return self._fly(self._exchange)
         except BaseException as error:
-            # The deck, the log or the watcher may be what failed, so land without them.
+            # The deck or the watcher may be what failed, so land without them.
             self.landing_reason, self.watch = f"an error ({type(error).__name__})", lambda _: None
-            self._loop(lambda _: None)
+            self._fly(lambda _: None)
             raise
         finally:
             if self.armed:
                 self.drone.stop()
-        self.log.event(self.time, f"ended {ending.ended}: {ending.reason}")
-        return ending
 
     def _greet(self) -> Status:
         """Learn what the deck runs, and set its crop."""
@@ -161,6 +159,11 @@ class _Flight:
                     return message
         raise DeckpilotError("the deck did not answer, so nothing flew; run `deckpilot doctor`")
 
+    def _fly(self, exchange: Callable[[DroneState | None], None]) -> Ending:
+        ending = self._loop(exchange)
+        self.log.event(self.time, f"ended {ending.ended}: {ending.reason}")
+        return ending
+
     def _loop(self, exchange: Callable[[DroneState | None], None]) -> Ending:
         while True:
             state = self.drone.next_state(_TICK_SECONDS)
@@ -179,6 +182,8 @@ class _Flight:
                     state.battery_volts,
                     state.position_valid,
                 )
+                angles = state.yaw, state.pitch, state.roll
+                self.log.record(self.time, "state", *state.position, *angles, state.battery_volts)
             exchange(state)
             if ending := self._command():
                 return ending
@@ -193,8 +198,6 @@ class _Flight:
             self.deck.send(
                 Attitude(self.clock_id, micros(now), micros(age), state.pitch, state.roll)
             )
-            angles = state.yaw, state.pitch, state.roll
-            log.record(now, "state", *state.position, *angles, state.battery_volts)
             log.record(now, "attitude", state.pitch, state.roll, age)
         for message in self.deck.receive():
             if isinstance(message, Prediction):
@@ -219,10 +222,8 @@ class _Flight:
         now, follower = self.time, self.follower
         if self.interrupts.land or self.interrupts.cut_motors:
             self.landing_reason = self.landing_reason or "asked to stop"
-        if self.log.error:
-            self.landing_reason = (
-                self.landing_reason or f"the log failed ({self.log.error.strerror})"
-            )
+        if problem := self.log.problem:
+            self.landing_reason = self.landing_reason or f"the log failed ({problem})"
         follower.step(micros(now), land=self.landing_reason is not None)
         if follower.phase in _FLYING:
             if not self.armed:

@@ -4,9 +4,12 @@ import csv
 import io
 import itertools
 import math
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from time import monotonic
 from typing import Self
 
 FORMAT_VERSION = 1
@@ -31,13 +34,13 @@ KINDS = {
     "setpoint": ("vx_m_s", "vy_m_s", "vz_m_s", "yaw_rate_deg_s"),
 }
 COLUMNS = ("time_s", "kind", *dict.fromkeys(itertools.chain(*KINDS.values())))
-_FLUSH_SECONDS = 0.25
+_FLUSH_SECONDS, _STALL_SECONDS = 0.25, 2.0
 
 
 class FlightLog:
-    """Never replaces a file: `path` gets a number if it is taken. Writing never raises.
+    """Never replaces a file: `path` gets a number if it is taken. Writing never waits or raises.
 
-    If the disk fails, `error` says why, and the file keeps its whole rows.
+    If the disk fails, `problem` says why, and the file keeps its whole rows.
     """
 
     def __init__(self, path: Path) -> None:
@@ -47,7 +50,9 @@ class FlightLog:
             with suppress(FileExistsError):
                 self._file = self.path.open("xb", buffering=0)
                 break
-        self.error: OSError | None = None
+        self._error: OSError | None = None
+        self._disk = ThreadPoolExecutor(1)  # a slow disk must not hold up the setpoints
+        self._waiting = deque[tuple[float, Future[None]]]()
         self._rows = io.StringIO()
         self._writer = csv.DictWriter(self._rows, COLUMNS, lineterminator="\n")
         self._writer.writeheader()
@@ -58,8 +63,19 @@ class FlightLog:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.flush()
+        self._flush()
+        self._disk.shutdown()
         self._file.close()
+
+    @property
+    def problem(self) -> str | None:
+        while self._waiting and self._waiting[0][1].done():
+            self._waiting.popleft()
+        if self._error:
+            return self._error.strerror or str(self._error)
+        if self._waiting and monotonic() - self._waiting[0][0] > _STALL_SECONDS:
+            return "the disk has stalled"
+        return None
 
     def event(self, time: float, text: str) -> None:
         """`text` starts with a word of ours, so a spreadsheet never takes it for a formula."""
@@ -75,18 +91,24 @@ class FlightLog:
         ]
         self._add(time, kind, cells)
 
-    def flush(self) -> None:
+    def _flush(self) -> None:
         data = self._rows.getvalue().encode()
         self._rows.seek(0)
         self._rows.truncate()
-        if self.error:
+        self._hand_over(data)
+
+    def _hand_over(self, data: bytes) -> None:
+        self._waiting.append((monotonic(), self._disk.submit(self._write, data)))
+
+    def _write(self, data: bytes) -> None:
+        if self._error:
             return
         whole = self._file.tell()
         try:
             while data:
                 data = data[self._file.write(data) :]
         except OSError as error:
-            self.error = error
+            self._error = error
             with suppress(OSError):
                 self._file.truncate(whole)
 
@@ -95,4 +117,4 @@ class FlightLog:
         self._writer.writerow({"time_s": f"{time:.4f}", "kind": kind} | row)
         if kind == "event" or time - self._flushed > _FLUSH_SECONDS:
             self._flushed = time
-            self.flush()
+            self._flush()

@@ -23,7 +23,8 @@ def describe_plan(plan: FlightPlan) -> str:
         f"it, {settings.distance:g} m away,\nat up to {settings.max_speed:g} m/s, within "
         f"{settings.fence:g} m of where it stands and below {settings.ceiling:g} m, "
         f"{f'for {seconds:g} s' if seconds < math.inf else 'until you stop it'}.\n"
-        "It sees no obstacles. Ctrl-C lands; a second one, over a second later, stops the motors."
+        "It must start on the floor. It circles sideways to face the person, and sees no obstacles."
+        "\nCtrl-C lands; a second one, over a second later, stops the motors."
     )
 
 
@@ -41,6 +42,8 @@ def fly_and_close(links: Links, plan: FlightPlan, log_path: Path) -> tuple[Endin
         if ending.ended != "refused" and drone.round_trip(_CONFIRMATION_SECONDS) is None:
             ending = Ending("link lost", f"the drone did not confirm the stop ({ending.reason})")
             log.event(drone.now() - began, f"ended {ending.ended}: {ending.reason}")
+    if log.problem and ending.reason in ORDINARY_REASONS:
+        ending = Ending(ending.ended, f"{ending.reason}, but the log failed ({log.problem})")
     return ending, log.path
 
 

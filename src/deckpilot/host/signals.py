@@ -5,11 +5,18 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from deckpilot.host.flight import Interrupts
+from dataclasses import dataclass
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
 _BOUNCE_SECONDS = 1.0  # a hasty double press must not drop the drone
+
+
+@dataclass
+class Interrupts:
+    """Set from a signal handler or another thread."""
+
+    land: bool = False
+    cut_motors: bool = False
 
 
 @contextmanager

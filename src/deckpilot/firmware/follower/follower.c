@@ -18,7 +18,12 @@
 #define MAX_DOUBT 12    /* outliers, less the sightings that fitted since */
 #define PRESENT 0.5f
 #define TAKE_OFF_RESERVE_VOLTS 0.5f
-#define STRAYING 0.7f /* metres past the fence or the ceiling */
+
+/* Metres */
+#define STRAYING 0.7f  /* past the fence or the ceiling */
+#define CLEARANCE 1.0f /* from a head, horizontally, to take off */
+/* Landing ends at the height of the take-off, so from a table it would end in mid-air. */
+#define HIGHEST_FLOOR 0.3f
 
 enum {
     FRESH = 1 << 0,
@@ -34,6 +39,9 @@ enum {
     STRAYED = 1 << 10,
     LANDING_ASKED = 1 << 11,
     PILOT = 1 << 12,
+    RAISED = 1 << 13,
+    CROWDED = 1 << 14,
+    UNHEARD = 1 << 15, /* the drone's states do not arrive at all */
 };
 
 #define IN(state) (1u << FOLLOWER_##state)
@@ -47,11 +55,15 @@ static const struct {
 } TRANSITIONS[] = {
     {IN(WAITING) | ALOFT | IN(LANDING), PILOT, 0, FOLLOWER_YIELDED, "a pilot took over"},
     {IN(WAITING), LANDING_ASKED, 0, FOLLOWER_REFUSED, "asked to stop"},
-    {IN(WAITING), FRESH | POSITIONED | CHARGED, 0, FOLLOWER_TAKING_OFF, "all is ready"},
+    {IN(WAITING), FRESH | POSITIONED | CHARGED, RAISED | CROWDED, FOLLOWER_TAKING_OFF,
+     "all is ready"},
     {IN(WAITING), OVERDUE, POSITIONED, FOLLOWER_REFUSED, "there is no position estimate"},
     {IN(WAITING), OVERDUE, CHARGED, FOLLOWER_REFUSED, "the battery is low"},
+    {IN(WAITING), OVERDUE | RAISED, 0, FOLLOWER_REFUSED, "it does not stand on the floor"},
+    {IN(WAITING), OVERDUE | CROWDED, 0, FOLLOWER_REFUSED, "somebody is within 1 m"},
     {IN(WAITING), OVERDUE, 0, FOLLOWER_REFUSED, "there are no fresh predictions"},
     {ALOFT, LANDING_ASKED, 0, FOLLOWER_LANDING, "asked to stop"},
+    {ALOFT, POSITION_LOST | UNHEARD, 0, FOLLOWER_LANDING, "the link to the drone was lost"},
     {ALOFT, POSITION_LOST, 0, FOLLOWER_LANDING, "the position estimate was lost"},
     {ALOFT, BATTERY_LOW, 0, FOLLOWER_LANDING, "the battery is low"},
     {ALOFT, STRAYED, 0, FOLLOWER_LANDING, "it strayed past the fence or the ceiling"},
@@ -77,6 +89,8 @@ const char *follower_state_name(follower_state_t state) {
 void follower_start(follower_t *follower, const follower_settings_t *settings, uint32_t now) {
     *follower = (follower_t){.settings = *settings, .reason = "started"};
     follower->stepped = follower->entered = follower->positioned = follower->charged = now;
+    follower->heard = now;
+    follower->crowded = now - (uint32_t)(FORGETTING * 1e6f);
 }
 
 static const follower_drone_t *sample_before(const follower_t *follower, uint32_t steps) {
@@ -85,6 +99,7 @@ static const follower_drone_t *sample_before(const follower_t *follower, uint32_
 
 void follower_observe_drone(follower_t *follower, const follower_drone_t *drone) {
     const float *at = drone->position;
+    follower->heard = drone->time;
     if (drone->position_valid && isfinite(at[0] + at[1] + at[2] + drone->yaw)) {
         follower->history[follower->samples++ % FOLLOWER_HISTORY] = *drone;
         follower->positioned = drone->time;
@@ -143,6 +158,8 @@ bool follower_observe_person(follower_t *follower, uint32_t exposed, const float
         return false;
     }
     const sighting_t sighting = in_world(&follower->settings, drone, exposed, pose);
+    if (sighting.range < CLEARANCE)
+        follower->crowded = exposed;
     /* Wild predictions sometimes pass the gate, but they do not keep agreeing with each other. */
     if (follower->doubt < MAX_DOUBT && track_update(person, &sighting)) {
         follower->doubt -= follower->doubt > 0;
@@ -195,6 +212,9 @@ static unsigned conditions(const follower_t *follower, uint32_t now) {
            TIME_UP * (settings->duration > 0 && aloft >= settings->duration) |
            POSITION_LOST * (unpositioned > POSITION_PATIENCE) |
            BATTERY_LOW * (seconds_between(follower->charged, now) > BATTERY_PATIENCE) |
+           RAISED * (drone->position[2] > HIGHEST_FLOOR) |
+           CROWDED * (seconds_between(follower->crowded, now) < STALE) |
+           UNHEARD * (seconds_between(follower->heard, now) > STALE) |
            STRAYED * (sqrtf(x * x + y * y) > settings->fence + STRAYING ||
                       height > settings->ceiling + STRAYING);
 }

@@ -48,7 +48,7 @@ typedef struct {
     follower_drone_t history[FOLLOWER_HISTORY];
     uint32_t samples, doubt;
     bool has_prediction;
-    uint32_t stepped, entered, airborne, predicted, positioned, charged;
+    uint32_t stepped, entered, airborne, predicted, heard, positioned, charged, crowded;
     float home[3], anchor[3], landing_height;
 } follower_t;
 

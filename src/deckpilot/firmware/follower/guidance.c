@@ -100,18 +100,17 @@ static follower_command_t stay(const follower_t *follower, const follower_drone_
     return wanted;
 }
 
-/* The fence only ever slows the drone: pushing it back could push it towards the person. */
+/* The fence only ever slows the drone: pushing it back or along could bring it to the person. */
 static void keep_inside(const follower_t *follower, const follower_drone_t *drone,
                         float velocity[3]) {
     const follower_settings_t *settings = &follower->settings;
     const float x = drone->position[0] - follower->home[0],
                 y = drone->position[1] - follower->home[1];
     const float radius = sqrtf(x * x + y * y), height = drone->position[2] - follower->home[2];
-    if (radius > 0.1f) {
-        const float outwards[2] = {x / radius, y / radius};
-        limit_along(velocity, outwards,
-                    fmaxf(closing_speed(settings, settings->fence - radius), 0));
-    }
+    const float outwards = radius > 0.1f ? (velocity[0] * x + velocity[1] * y) / radius : 0;
+    const float allowed = fmaxf(closing_speed(settings, settings->fence - radius), 0);
+    for (int i = 0; i < 2 && outwards > allowed; i++)
+        velocity[i] *= allowed / outwards;
     velocity[2] = clamped(velocity[2], HEIGHT_GAIN * (settings->floor - height),
                           HEIGHT_GAIN * (settings->ceiling - height));
 }
