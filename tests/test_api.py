@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 import deckpilot
+from commands import run_json
 from front_end import Custom, refused, scenes
 
 SHAPE = (3, 17, 22)
@@ -36,6 +37,41 @@ def test_from_a_module_to_the_simulated_chip(net, tmp_path):
     np.testing.assert_allclose(again.output, result.output, atol=1e-5)
 
 
+def test_a_float_model_runs_with_its_scaling_on_pixels_in_either_layout(net, tmp_path):
+    (image,) = scenes(1, SHAPE)
+    wanted = net((torch.tensor(image[None]) / 255 - 0.5), torch.tensor([[0.3]])).detach()[0]
+    model = deckpilot.load(net, SHAPE, "tilt")
+    result = model.scaled("1/255", 0.5).run(image.transpose(1, 2, 0), tilt=0.3)
+    np.testing.assert_allclose(result.output, wanted, atol=1e-5)
+
+    model.save(tmp_path / "net.onnx")
+    np.save(tmp_path / "image.npy", image)
+    options = "--input-scale", "1/255", "--mean", "0.5", "--state", "tilt=0.3"
+    (printed,) = run_json("predict", tmp_path / "net.onnx", tmp_path / "image.npy", *options)
+    np.testing.assert_allclose(printed["output"], wanted, atol=1e-5)
+
+
+def test_further_outputs_are_numbered():
+    net = Custom(lambda net, x: (net.one(x).mean((2, 3)), x.mean((2, 3))), one=nn.Conv2d(3, 1, 1))
+    names = [output.name for output in deckpilot.load(net, SHAPE).signature.outputs]
+    assert names == ["output", "output2_0", "output2_1", "output2_2"]
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_channels_last_file_takes_the_same_images(channels, tmp_path):
+    def forward(net, x):
+        features = net.conv((x / 255).permute(0, 3, 1, 2)).relu()
+        return net.last(features.permute(0, 2, 3, 1).flatten(1))
+
+    torch.manual_seed(0)
+    net = Custom(forward, conv=nn.Conv2d(channels, 4, 3, 3), last=nn.Linear(4 * 5 * 7, 2))
+    deckpilot.load(net, (17, 22, channels)).save(tmp_path / "keras.onnx")
+    image, *images = scenes(9, (channels, 17, 22))
+    wanted = net(torch.tensor(image[None]).permute(0, 2, 3, 1).float()).detach()[0]
+    int8 = deckpilot.load(tmp_path / "keras.onnx").quantize(images)
+    np.testing.assert_allclose(int8.run(image).output, wanted, atol=0.01)
+
+
 def test_mistakes_get_their_cause(net, tmp_path):
     model = deckpilot.load(net, SHAPE, ["tilt"])
     for cause, mistake in {
@@ -44,6 +80,7 @@ def test_mistakes_get_their_cause(net, tmp_path):
         "quantize method": lambda: model.build(tmp_path),
         "['tilt']": lambda: model.run(scenes(1, SHAPE)[0], pitch=0),
         "not normalised": lambda: model.quantize(scenes(2, SHAPE) / 255),
+        "any label": lambda: model.quantize([(scenes(1, SHAPE)[0], 3)]),
         "at least one": lambda: model.quantize([]),
     }.items():
         with refused(cause):

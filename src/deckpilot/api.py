@@ -25,14 +25,13 @@ from deckpilot.graph.onnx_write import network_to_onnx
 from deckpilot.graph.session import Session
 from deckpilot.graph.signature import Signature
 from deckpilot.quantize.post_training import quantize
-from deckpilot.quantize.scaling import InputScaling
+from deckpilot.quantize.scaling import InputScaling, Numbers
 
 if TYPE_CHECKING:
     from torch import nn
 
 FileName = str | PathLike[str]
-Image = FileName | ArrayLike  # a file, or raw 0-255 pixels as (C, H, W) or (H, W)
-Numbers = float | Sequence[float]
+Image = FileName | ArrayLike  # a file, or raw 0-255 pixels as (C, H, W), (H, W, C) or (H, W)
 
 
 def load(
@@ -49,7 +48,8 @@ def load(
         return Model(load_model(Path(source)))
     from deckpilot.train.export import module_to_onnx  # only this loads torch
 
-    return Model(module_to_onnx(source, image_shape, states))
+    names = [states] if isinstance(states, str) else states
+    return Model(module_to_onnx(source, image_shape, names))
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,12 @@ class Model:
     @property
     def signature(self) -> Signature:
         return signature_of(self.onnx)
+
+    def scaled(
+        self, input_scale: Numbers = 1.0, mean: Numbers = 0.0, std: Numbers = 1.0
+    ) -> "Model":
+        """A float model with its training's scaling in front, so that it runs on raw pixels."""
+        return Model(InputScaling.parsed(input_scale, mean, std).on_pixels(self.onnx))
 
     def quantize(
         self,
@@ -77,7 +83,7 @@ class Model:
             pixels = calibration_images(Path(images), self.signature.image_shape)
         else:
             pixels = np.array([_pixels(image, self.signature) for image in images], np.uint8)
-        network = quantize(self.onnx, pixels, InputScaling(input_scale, mean, std))
+        network = quantize(self.onnx, pixels, InputScaling.parsed(input_scale, mean, std))
         return Model(network_to_onnx(network))
 
     def build(self, folder: FileName, l1_limit: int = L1_FREE_BYTES) -> "Build":
@@ -113,7 +119,11 @@ class Build:
 def _pixels(image: Image, signature: Signature) -> NDArray[np.uint8]:
     if isinstance(image, str | PathLike):
         return load_input(Path(image), signature.image_shape)
-    return array_input(np.asarray(image), signature.image_shape)
+    try:
+        values = np.asarray(image)
+    except ValueError as error:
+        raise DeckpilotError("an image must be one array; leave out any label beside it") from error
+    return array_input(values, signature.image_shape)
 
 
 def _states(given: Mapping[str, float], signature: Signature) -> NDArray[np.float32]:

@@ -11,7 +11,7 @@ from deckpilot.codegen.layout import GROUP
 from deckpilot.codegen.plan import plan_memory
 from deckpilot.codegen.stages import lower
 from deckpilot.errors import DeckpilotError
-from deckpilot.gap8.chip import CORES
+from deckpilot.gap8.chip import CORES, L1_FREE_BYTES
 from networks import conv, hard_images, pool, random_network
 
 few = settings(max_examples=10, phases=[Phase.generate])
@@ -112,3 +112,17 @@ def test_bands_and_weight_tiles(tmp_path_factory, rows, columns, channels, l1_li
 )
 def test_unusual_shapes(tmp_path_factory, shape, specs, outputs):
     check(tmp_path_factory, shape, specs, outputs)
+
+
+@pytest.mark.parametrize(
+    ("shape", "specs"),
+    [
+        ((1, 8, 324), [conv(32), conv(32), pool()]),
+        ((1, 12, 12), [conv(64), conv(8, 12, padding=0)]),
+    ],
+    ids=["a whole sensor row", "a hidden layer of 9,216 inputs"],
+)
+def test_layers_too_large_for_two_slots_take_turns(tmp_path_factory, shape, specs):
+    plan = plan_memory(lower(random_network(shape, specs)), 64, L1_FREE_BYTES)
+    assert plan.stages[1].tiling.slots == 1
+    check(tmp_path_factory, shape, specs)

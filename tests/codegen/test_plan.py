@@ -61,8 +61,8 @@ def test_plans_fit_and_never_overlap(rows, columns, specs, l1_words):
 
 def test_a_shortage_gives_the_exact_bytes_lacking():
     stages = lower(random_network((1, 20, 20), [conv(64), conv(64), conv(4)]))
-    # Two slots each of: 3 input rows, 1 output row, and one group's weights with its k and b.
-    needed = 2 * (3 * 20 * 64 + 20 * 64 + 4 * (9 * 64 + 8))
+    # One slot each of: 3 input rows, 1 output row, and one group's weights with its k and b.
+    needed = 3 * 20 * 64 + 20 * 64 + 4 * (9 * 64 + 8)
     with pytest.raises(DeckpilotError, match=r"'conv1' does not fit L1.* 100 are lacking"):
         plan_memory(stages, 160, needed - 100)
     assert plan_memory(stages, 160, needed).l1_bytes == needed

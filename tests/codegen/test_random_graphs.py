@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 
 from agreement import assert_build_agrees
+from deckpilot.codegen import stages
 from deckpilot.errors import DeckpilotError
 from deckpilot.graph import reference
 from deckpilot.graph.onnx_write import layer_output_name, network_to_onnx
@@ -20,7 +21,9 @@ SEEDS = sorted({*range(int(os.environ.get("DECKPILOT_GRAPHS", 24))), *RARE_KINDS
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_all_three_agree_on_every_layer(seed, tmp_path):
+def test_all_three_agree_on_every_layer(seed, tmp_path, monkeypatch):
+    if seed % 3 == 0:
+        monkeypatch.setattr(stages, "_ROOMY_WEIGHT_BYTES", 0)
     network = random_graph(seed)
     images = hard_images(network.signature.image_shape, seed)[[0, 2, 3]]
     model, names = (
@@ -36,7 +39,7 @@ def test_all_three_agree_on_every_layer(seed, tmp_path):
         np.testing.assert_array_equal(ours, other)
 
     # Half of the networks get little L1, so that they are cut into bands and tiles.
-    for l1_limit in (3000, 8000, 20_000)[: 3 * (seed % 2)]:
+    for l1_limit in (1500, 3000, 8000, 20_000)[: 4 * (seed % 2)]:
         try:
             assert_build_agrees(network, tmp_path, images, l1_limit=l1_limit)
             return

@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from deckpilot.cli.common import AsJson, Model, label, print_json, print_table
+from deckpilot.cli.common import (
+    AsJson,
+    InputScale,
+    Model,
+    PerChannel,
+    label,
+    print_json,
+    print_table,
+)
 from deckpilot.errors import DeckpilotError
 from deckpilot.graph.signature import PITCH, ROLL
 
@@ -26,6 +34,9 @@ def predict(
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="Another state input, in the model's own unit."),
     ] = None,
+    input_scale: InputScale = "",
+    mean: PerChannel = "0",
+    std: PerChannel = "1",
     gvsoc: Annotated[
         bool, typer.Option("--gvsoc", help="Run a build on the GVSoC in GAP_SDK_HOME.")
     ] = False,
@@ -33,8 +44,16 @@ def predict(
 ) -> None:
     """Run a model on images. A build runs on the simulated GAP8."""
     from deckpilot.evaluate.predict import Predictor
+    from deckpilot.quantize.scaling import InputScaling
 
-    predictor = Predictor(model, gvsoc=gvsoc)
+    scaling = InputScaling.parsed(input_scale or "1", mean, std)
+    predictor = Predictor(model, gvsoc=gvsoc, scaling=scaling)
+    if predictor.is_foreign and not input_scale:
+        print(
+            f"note: {model} gets pixels from 0 to 255; if it was trained on others, give "
+            "--input-scale, --mean and --std as for `quantize`",
+            file=sys.stderr,
+        )
     for option, value, taken in (("--pitch", pitch, PITCH), ("--roll", roll, ROLL)):
         if value and taken not in predictor.signature.states:
             print(

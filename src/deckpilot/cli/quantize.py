@@ -5,19 +5,24 @@ from typing import Annotated
 
 import typer
 
-from deckpilot.cli.common import AsJson, Model, label, print_json, print_table
+from deckpilot.cli.common import (
+    AsJson,
+    InputScale,
+    Model,
+    PerChannel,
+    label,
+    print_json,
+    print_table,
+)
 
 
 def quantize(
     model: Model,
     calibrate: Annotated[Path, typer.Option(help="A data set, or a folder of typical inputs.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
-    input_scale: Annotated[
-        str,
-        typer.Option(help="The model was trained on (pixel * scale - mean) / std. Such as 1/255."),
-    ] = "1",
-    mean: Annotated[str, typer.Option(help="One value, or one per channel with commas.")] = "0",
-    std: Annotated[str, typer.Option(help="One value, or one per channel with commas.")] = "1",
+    input_scale: InputScale = "1",
+    mean: PerChannel = "0",
+    std: PerChannel = "1",
     finetune: Annotated[
         bool, typer.Option("--finetune", help="Train the int8 weights too; needs no labels.")
     ] = False,
@@ -25,10 +30,9 @@ def quantize(
 ) -> None:
     """Make a float model int8, and show what that costs in accuracy."""
     from deckpilot.evaluate.quantizing import quantize_file
-    from deckpilot.quantize.scaling import InputScaling, parse_numbers
+    from deckpilot.quantize.scaling import InputScaling
 
-    options = {"--input-scale": input_scale, "--mean": mean, "--std": std}
-    scaling = InputScaling(*(parse_numbers(*option) for option in options.items()))
+    scaling = InputScaling.parsed(input_scale, mean, std)
     result = quantize_file(model, calibrate, output, finetune=finetune, scaling=scaling)
     for warning in result.warnings:
         print(f"Warning: {warning}.", file=sys.stderr)

@@ -65,10 +65,11 @@ def _check_l2(stages: list[Stage], scratch_bytes: int) -> None:
 
 def _l2_shortage(stages: list[Stage], lacking: int) -> DeckpilotError:
     largest = max(stages, key=lambda stage: len(stage.weights) + stage.output.size)
+    weights = sum(len(stage.weights) for stage in stages)
     return DeckpilotError(
         f"the model does not fit L2: at least {lacking:,} bytes are lacking; shrink layer "
         f"{largest.name!r}, the largest, with {len(largest.weights):,} bytes of weights and "
-        f"{largest.output.size:,} of output"
+        f"{largest.output.size:,} of output; all weights take {weights:,}"
     )
 
 

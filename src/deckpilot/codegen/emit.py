@@ -19,6 +19,7 @@ from deckpilot.codegen.layout import GROUP, Layout
 from deckpilot.codegen.plan import Plan
 from deckpilot.codegen.stages import THE_IMAGE, Stage
 from deckpilot.codegen.tail_source import TailSource
+from deckpilot.codegen.tiling import Tiling
 from deckpilot.gap8.toolchain import library_headers
 from deckpilot.graph.ir import SUMS, Conv
 from deckpilot.graph.signature import Quantity, Signature
@@ -112,7 +113,7 @@ def _stage_fields(plan: Plan, index: int) -> Fields:
         for n in (0, 1)
     )
     source, *addend = (
-        _geometry(layout) | _home(plan, giver, bands)
+        _geometry(layout) | _home(plan, giver, _slots(tiling, bands))
         for layout, giver, bands in zip(
             stage.inputs, stage.sources, planned.input_bands, strict=True
         )
@@ -122,14 +123,14 @@ def _stage_fields(plan: Plan, index: int) -> Fields:
     prefetch = next(
         (s.weights[0] for s in plan.stages[index + 1 : index + 2] if s.is_prefetched), None
     )
-    output = _home(plan, index, planned.output_bands)
+    output = _home(plan, index, _slots(tiling, planned.output_bands))
     weights: dict[str, object] = {
         "l2": f"network_weights_{index}" if stage.weights else None,
         "groups": stage.groups,
         "group_bytes": len(stage.weights) // stage.groups,
         "tile_groups": tiling.tile_groups,
         "bytes_per_row": stage.input.row_bytes * GROUP * stage.is_dense_head,
-        "l1": [buffer.offset for buffer in planned.weights],
+        "l1": _slots(tiling, planned.weights),
         "prefetched": planned.is_prefetched,
     }
     if isinstance(kernel := stage.kernel, ConvKernel):
@@ -152,7 +153,13 @@ def _stage_fields(plan: Plan, index: int) -> Fields:
         "row_parts": tiling.row_parts,
         "is_shared_whole": tiling.is_shared_whole,
         "lead_items": tiling.lead_items(prefetch.size if prefetch else 0),
+        "is_serial": tiling.slots == 1,
     }
+
+
+def _slots(tiling: Tiling, buffers: Sequence[Buffer]) -> list[int]:
+    """A serial stage uses its one slot on both turns."""
+    return [buffer.offset for buffer in buffers] * (2 // tiling.slots)
 
 
 def _geometry(layout: Layout) -> dict[str, object]:
@@ -170,8 +177,7 @@ def _fill(stage: Stage) -> tuple[int, ...]:
     return layer.fill if isinstance(layer, Conv) and any(layer.fill) else ()
 
 
-def _home(plan: Plan, producer: int, bands: Sequence[Buffer]) -> dict[str, object]:
-    slots = [buffer.offset for buffer in bands]
+def _home(plan: Plan, producer: int, slots: list[int]) -> dict[str, object]:
     if producer == THE_IMAGE:
         return {"is_image": True, "l1": slots}
     if resident := plan.stages[producer].resident_output:

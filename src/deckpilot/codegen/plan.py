@@ -1,8 +1,10 @@
 """The static plan: each stage's tiling, and the place of every buffer in L1 and L2.
 
 A beam search walks the stages. For each it tries keeping the output in L1, at either end, and
-sending it to L2, with the fastest tilings that fit. Stage `i` spans two instants: `2i`, and
-`2i + 1` for its last step, during which the next stage's first weights arrive if there is room.
+sending it to L2, with the fastest tilings that fit: double-buffered ones if any do.
+
+Stage `i` spans two instants: `2i`, and `2i + 1` for its last step, during which the next stage's
+first weights arrive if there is room.
 """
 
 from collections.abc import Iterator, Sequence
@@ -81,16 +83,11 @@ def plan_memory(stages: Sequence[Stage], tail_bytes: int, l1_limit: int) -> Plan
     for index, stage in enumerate(stages):
         size = stage.output_bytes + tail_bytes * (index == len(stages) - 1)
         output = Buffer(size, 2 * index, 2 * last_reader.get(index, len(stages)) + 1)
-        search = _StageSearch(stage, output, l1_limit)
-        by_layout: dict[tuple[Buffer, ...], list[_Path]] = {}
-        for path in beam:
-            for choice in search.choices(path):
-                alive = [b for b in (*path.alive, *choice.buffers) if b.last_used > 2 * index]
-                tensors = tuple(buffer for buffer in alive if buffer.last_used > 2 * index + 1)
-                longer = _Path(path.cycles + choice.cycles, (*path.stages, choice), alive)
-                by_layout.setdefault(tensors, []).append(longer)
+        by_layout = _extended(beam, _StageSearch(stage, output, l1_limit, slots=2))
         if not by_layout:
-            raise search.shortage(min(beam, key=_resident_bytes))
+            search = _StageSearch(stage, output, l1_limit, slots=1)
+            if not (by_layout := _extended(beam, search)):
+                raise search.shortage(min(beam, key=_resident_bytes))
         ranked = [sorted(paths, key=_cycles)[:_PATHS_KEPT] for paths in by_layout.values()]
         ranked.sort(key=lambda paths: paths[0].cycles)
         # The emptiest layout always stays in the beam, so a network that can fit does.
@@ -103,6 +100,18 @@ def plan_memory(stages: Sequence[Stage], tail_bytes: int, l1_limit: int) -> Plan
     return Plan(best, dict(zip(spilled, pack(buffers), strict=True)))
 
 
+def _extended(beam: list[_Path], search: "_StageSearch") -> dict[tuple[Buffer, ...], list[_Path]]:
+    """The paths that are one stage longer, by where they leave the living tensors."""
+    by_layout: dict[tuple[Buffer, ...], list[_Path]] = {}
+    for path in beam:
+        for choice in search.choices(path):
+            alive = [b for b in (*path.alive, *choice.buffers) if b.last_used > search.start]
+            tensors = tuple(buffer for buffer in alive if buffer.last_used > search.last_step)
+            longer = _Path(path.cycles + choice.cycles, (*path.stages, choice), alive)
+            by_layout.setdefault(tensors, []).append(longer)
+    return by_layout
+
+
 def _cycles(path: _Path) -> int:
     return path.cycles
 
@@ -112,14 +121,14 @@ def _resident_bytes(path: _Path) -> int:
 
 
 class _StageSearch:
-    def __init__(self, stage: Stage, output: Buffer, limit: int) -> None:
-        self.stage, self.output, self.limit = stage, output, limit
+    def __init__(self, stage: Stage, output: Buffer, limit: int, slots: int) -> None:
+        self.stage, self.output, self.limit, self.slots = stage, output, limit, slots
         self.start, self.last_step = output.born, output.born + 1
         self.is_head = stage.output.bounds == SUMS
         self.ranked = cache(self._ranked)
 
     def _ranked(self, streamed: tuple[bool, ...], streams_output: bool) -> list[Tiling]:
-        options = tilings(self.stage, streamed, streams_output=streams_output)
+        options = tilings(self.stage, streamed, self.slots, streams_output=streams_output)
         return sorted((t for t in options if t.slot_bytes <= self.limit), key=lambda t: t.cycles)
 
     def _streamed(self, path: _Path) -> tuple[bool, ...]:
@@ -143,7 +152,7 @@ class _StageSearch:
     def _attempt(
         self, tiling: Tiling, output: Buffer | None, alive: list[Buffer], high: bool
     ) -> StagePlan | None:
-        used_last = (tiling.weight_loads - 1) % 2
+        used_last = (tiling.weight_loads - 1) % tiling.slots
         weights = [
             Buffer(size, self.start, self.last_step if slot == used_last else self.start)
             for slot, size in enumerate(tiling.weight_slots)
@@ -175,10 +184,16 @@ class _StageSearch:
         return iter(placed)
 
     def shortage(self, emptiest: _Path) -> DeckpilotError:
-        options = tilings(self.stage, self._streamed(emptiest), streams_output=not self.is_head)
+        options = tilings(
+            self.stage, self._streamed(emptiest), self.slots, streams_output=not self.is_head
+        )
         needed = min(tiling.slot_bytes for tiling in options) + _resident_bytes(emptiest)
         needed = max(needed + self.output.size * self.is_head, self.limit + 1)
         remedy = "give it fewer channels, a smaller window or a narrower input"
+        if self.is_head and 2 * self.output.size > needed:
+            remedy = f"outputs and their float steps take {self.output.size:,}, so give it fewer"
+        elif self.stage.output.shape[1:] == (1, 1):
+            remedy = "give it fewer inputs, as by pooling before it"
         return DeckpilotError(
             f"layer {self.stage.name!r} does not fit L1: its smallest tiles take {needed:,} bytes "
             f"of {self.limit:,}, so {needed - self.limit:,} are lacking; "

@@ -11,7 +11,7 @@ from deckpilot.codegen.kernels.pool import PoolKernel
 from deckpilot.codegen.kernels.stem import StemKernel
 from deckpilot.codegen.kernels.sum import SumKernel
 from deckpilot.codegen.layout import Layout
-from deckpilot.gap8.chip import CORES
+from deckpilot.gap8.chip import CORES, L2_BYTES
 from deckpilot.graph.ir import (
     IMAGE_TENSOR,
     Conv,
@@ -26,6 +26,7 @@ from deckpilot.graph.ir import (
 
 Kernel = ConvKernel | StemKernel | PoolKernel | HeadKernel | SumKernel
 THE_IMAGE = -1  # in place of the stage that gives an input
+_ROOMY_WEIGHT_BYTES = L2_BYTES // 2  # past this, depthwise layers give up speed for room
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,15 @@ def lower(network: Network, *, fuse: bool = True) -> list[Stage]:
             fused = _stem(network, index) if fuse and inputs == (THE_IMAGE,) else None
             stages.append(fused or _single_layer(network, index, inputs))
             givers[stages[-1].last_layer + 1] = len(stages) - 1
-    return stages
+    is_roomy = sum(len(stage.weights) for stage in stages) <= _ROOMY_WEIGHT_BYTES
+    return stages if is_roomy else list(map(_compact, stages))
+
+
+def _compact(stage: Stage) -> Stage:
+    kernel = stage.kernel
+    if isinstance(kernel, ConvKernel) and kernel.is_depthwise and not kernel.has_equal_taps:
+        return replace(stage, kernel=replace(kernel, is_compact=True))
+    return stage
 
 
 def _layout(network: Network, tensor: int, reader: Layer | None = None) -> Layout:

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from math import gcd
+from operator import add
 
 from deckpilot.codegen.kernels.conv import ConvKernel
 from deckpilot.codegen.kernels.head import HeadKernel
@@ -33,6 +34,7 @@ class Tiling:
         bool, ...
     ]  # for each input: whether it lies in L2 and passes through L1 in bands
     streams_output: bool
+    slots: int  # of each kind; with one, transfers and computing take turns
 
     @property
     def bands(self) -> int:
@@ -90,7 +92,7 @@ class Tiling:
 
     @property
     def weight_slots(self) -> list[int]:
-        return [self.tile_bytes] * min(self.weight_loads, 2)
+        return [self.tile_bytes] * min(self.weight_loads, self.slots)
 
     @property
     def input_slots(self) -> list[list[int]]:
@@ -99,12 +101,13 @@ class Tiling:
         if not stage.reads_image:
             rows = min(rows, stage.input.shape.height)
         inputs = zip(stage.inputs, self.streamed, strict=True)
-        return [[rows * layout.row_bytes] * min(self.bands, 2) * moves for layout, moves in inputs]
+        slots = min(self.bands, self.slots)
+        return [[rows * layout.row_bytes] * slots * moves for layout, moves in inputs]
 
     @property
     def output_slots(self) -> list[int]:
         size = self.band_rows * self.stage.output.row_bytes
-        return [size] * min(self.bands, 2) * self.streams_output
+        return [size] * min(self.bands, self.slots) * self.streams_output
 
     @cached_property
     def slot_bytes(self) -> int:
@@ -125,8 +128,9 @@ class Tiling:
             for first in rows[:: self.band_rows]
         )
         tiles = Counter(len(groups[g : g + self.tile_groups]) for g in groups[:: self.tile_groups])
+        both = max if self.slots > 1 else add
         return self._band_bytes // DMA_BYTES_PER_CYCLE + sum(
-            bands[band] * tiles[tile] * (_STEP_CYCLES + max(transfer, self._busiest(band, tile)))
+            bands[band] * tiles[tile] * (_STEP_CYCLES + both(transfer, self._busiest(band, tile)))
             for band in bands
             for tile in tiles
         )
@@ -160,7 +164,9 @@ class Tiling:
                 return [kernel.cycles(pixels)] * len(tap_rows) * parts
 
 
-def tilings(stage: Stage, streamed: tuple[bool, ...], *, streams_output: bool) -> list[Tiling]:
+def tilings(
+    stage: Stage, streamed: tuple[bool, ...], slots: int, *, streams_output: bool
+) -> list[Tiling]:
     bands = {stage.rows}
     if any(streamed) or streams_output or stage.is_dense_head:
         bands |= {rows for rows in (*_BAND_ROWS, ceil_div(stage.rows, 2)) if rows < stage.rows}
@@ -170,7 +176,7 @@ def tilings(stage: Stage, streamed: tuple[bool, ...], *, streams_output: bool) -
         else {min(n, stage.groups) for n in (*_TILE_GROUPS, stage.groups)}
     )
     return [
-        Tiling(stage, rows, groups, streamed, streams_output)
+        Tiling(stage, rows, groups, streamed, streams_output, slots)
         for rows in sorted(bands)
         for groups in sorted(tiles)
     ]

@@ -95,6 +95,8 @@ def _read_tensor(path: Path, channels: int) -> NDArray[np.uint8]:
 def _from_tensor(stored: NDArray[Any], channels: int) -> NDArray[np.uint8]:
     if stored.size > MAX_PIXELS:
         raise _too_large()
+    if stored.ndim == 3 and stored.shape[0] != channels == stored.shape[2]:
+        stored = stored.transpose(2, 0, 1)
     if stored.ndim < 2 or stored.shape[:-2] not in ((channels,), (1, channels), ()):
         raise DeckpilotError(
             f"the tensor's shape is {stored.shape}; save one image as ({channels}, rows, columns)"

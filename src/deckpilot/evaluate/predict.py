@@ -11,28 +11,34 @@ from deckpilot.errors import DeckpilotError, naming
 from deckpilot.evaluate.bench import Bench, Image, Prediction, States
 from deckpilot.evaluate.models import load_model
 from deckpilot.geometry import CENTRE_CROP_ROW, LAST_CROP_ROW
-from deckpilot.graph.onnx_file import signature_of
+from deckpilot.graph.onnx_file import is_ours, signature_of
 from deckpilot.graph.session import Session
 from deckpilot.graph.signature import ATTITUDE, PITCH
 from deckpilot.graph.states import states_for
+from deckpilot.quantize.scaling import RAW_PIXELS, InputScaling
 
 
 class Predictor:
     """A checkpoint or ONNX file on onnxruntime; a build on the simulator, or on GVSoC."""
 
-    def __init__(self, path: Path, *, gvsoc: bool = False) -> None:
+    def __init__(
+        self, path: Path, *, gvsoc: bool = False, scaling: InputScaling = RAW_PIXELS
+    ) -> None:
         self._path, self._gvsoc = path, gvsoc
+        self.is_foreign = False  # another tool's float file does not say how it wants its pixels
         self._engine: Bench | Session
         if path.is_dir():
             self._engine = Bench(path)
             self.signature = self._engine.signature
+            scaling.on_pixels(self._engine.model)  # refuses any
         elif gvsoc:
             raise DeckpilotError(f"GVSoC runs builds, and {path} is not a build folder")
         else:
             model = load_model(path)
             self.signature = signature_of(model)
+            self.is_foreign = not is_ours(model)
             with naming(path):
-                self._engine = Session(model)
+                self._engine = Session(scaling.on_pixels(model))
 
     def run(self, image: Image, states: States) -> Prediction:
         with naming(self._path):

@@ -32,6 +32,7 @@ def load_onnx(path: Path) -> ModelProto:
     """A valid model with a usable signature, and with all its weights in memory."""
     with naming(path):
         model = _read(path)
+        _put_channels_first(model)
         signature_of(model)
     return model
 
@@ -43,6 +44,10 @@ def save_onnx(model: ModelProto, path: Path) -> None:
 
 def is_integer_model(model: ModelProto) -> bool:
     return any(node.op_type == "ConvInteger" for node in model.graph.node)
+
+
+def is_ours(model: ModelProto) -> bool:
+    return any(entry.key == _VERSION_KEY for entry in model.metadata_props)
 
 
 def describe(model: ModelProto, signature: Signature) -> None:
@@ -174,6 +179,26 @@ def _load_side_files(model: ModelProto, folder: Path) -> None:
             ) from error
         tensor.data_location = TensorProto.DEFAULT
         del tensor.external_data[:]
+
+
+def _put_channels_first(model: ModelProto) -> None:
+    """Keras writes (N, H, W, C). Such a model gets our layout, and a Transpose to its own."""
+    image, _ = split_inputs(model)
+    _, rows, columns, channels = single_shape(image)
+    readers = [node for node in model.graph.node if image.name in node.input]
+    reorders = any(node.op_type in ("Transpose", "Reshape") for node in model.graph.node)
+    is_convolved = any(node.op_type.startswith("Conv") for node in readers)
+    is_last = channels in (1, 3) and min(rows, columns) > 4 and reorders and not is_convolved
+    if not is_last or is_ours(model):
+        return
+    turned = f"{image.name}/channels_last"
+    for node in readers:
+        node.input[:] = [turned if name == image.name else name for name in node.input]
+    turn = onnx.helper.make_node("Transpose", [image.name], [turned], turned, perm=(0, 2, 3, 1))
+    model.graph.node.insert(0, turn)
+    sizes = channels, rows, columns
+    for dim, size in zip(image.type.tensor_type.shape.dim[1:], sizes, strict=True):
+        dim.dim_value = size
 
 
 def _shown_signature(model: ModelProto) -> Signature:

@@ -66,7 +66,12 @@ class _Reader:
             self.values.update(zip(node.output, results, strict=False))
 
         outputs = [self.tail.traced(self._value(output.name)) for output in self.graph.output]
-        steps = self.tail.finish(Traced(np.concatenate([out.labels.ravel() for out in outputs])))
+        result = Traced(np.concatenate([out.labels.ravel() for out in outputs]))
+        try:
+            steps = self.tail.finish(result)
+        except DeckpilotError as error:
+            names = ", ".join(repr(output.name) for output in self.graph.output)
+            raise DeckpilotError(f"output {names}: {error}") from error
         if not self.tail.heads:
             raise DeckpilotError("no output depends on the image; export the whole network")
         hidden, heads = fuse(self.features.draft.tensors, list(self.tail.heads))

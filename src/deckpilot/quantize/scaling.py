@@ -7,7 +7,9 @@ import numpy as np
 from onnx import ModelProto, helper, numpy_helper
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.graph.onnx_file import single_shape, split_inputs
+from deckpilot.graph.onnx_file import is_integer_model, single_shape, split_inputs
+
+Numbers = float | Sequence[float] | str
 
 
 class ScalingWarning(UserWarning):
@@ -21,6 +23,11 @@ class InputScaling:
     scale: float | Sequence[float] = 1.0
     mean: float | Sequence[float] = 0.0
     std: float | Sequence[float] = 1.0
+
+    @classmethod
+    def parsed(cls, scale: Numbers, mean: Numbers, std: Numbers) -> "InputScaling":
+        given = {"--input-scale": scale, "--mean": mean, "--std": std}
+        return cls(*(parse_numbers(k, v) if isinstance(v, str) else v for k, v in given.items()))
 
     def on_pixels(self, model: ModelProto) -> ModelProto:
         """The model with this scaling in front, so that it takes raw pixels."""
@@ -38,6 +45,8 @@ class InputScaling:
                 raise DeckpilotError(f"the {name} is {values.tolist()}; give {kind} numbers")
         if (scale == std).all() and not mean.any():
             return model
+        if is_integer_model(model):
+            raise DeckpilotError("an int8 model takes raw pixels; leave out the input's scaling")
         scaled, nodes, x = ModelProto(), [], image.name
         scaled.CopyFrom(model)
         for operator, values in (("Mul", scale / std), ("Sub", mean / std)):

@@ -33,11 +33,19 @@ def module_to_onnx(
     if not isinstance(module, nn.Module) or image_shape is None or len(image_shape) != 3:
         raise DeckpilotError("give a file, or a module and its image's (channels, rows, columns)")
     try:
-        return _traced(module, image_shape, states, batched=[])
+        exported = _traced(module, image_shape, states, batched=[])
     except (RuntimeError, TypeError, ValueError) as error:
         raise DeckpilotError(
             f"PyTorch cannot export the module ({one_line(error)}); check its inputs' shapes"
         ) from error
+    # The tracer gives numbers as names to the outputs after the first.
+    names = {old.name: f"{OUTPUT}{n}" for n, old in enumerate(exported.graph.output[1:], 2)}
+    for node in exported.graph.node:
+        for tensors in (node.input, node.output):
+            tensors[:] = [names.get(name, name) for name in tensors]
+    for output in exported.graph.output:
+        output.name = names.get(output.name, output.name)
+    return exported
 
 
 def _traced(

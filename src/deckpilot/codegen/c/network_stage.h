@@ -66,6 +66,7 @@ typedef struct {
     int row_parts;        /* a row is cut into this many items, or into one per group if 0 */
     bool is_shared_whole; /* the band as a whole is cut into row_parts items instead */
     int lead_items;       /* that core 0 computes before it starts a step's transfers */
+    bool is_serial;       /* L1 has room for one slot of each kind, so transfers wait their turn */
 } stage_t;
 
 typedef struct {
@@ -206,13 +207,16 @@ INLINE void clear_border(const stage_t *stage, const run_t *run, int band, int c
     }
 }
 
-/* Starts the transfers that run during a step, and returns their counter. */
+/* Starts the transfers that run during a step, or after a serial one, and returns their counter. */
 INLINE unsigned start_transfers(const stage_t *stage, const run_t *run, unsigned step) {
     const unsigned tiles = tile_count(stage), band = step / tiles, tile = step % tiles;
+    const bool has_next = step + 1 < band_count(stage) * tiles;
     const unsigned counter = gap8_dma_begin();
-    if (stage->output.l2 && band > 0 && tile == 0)
+    if (stage->output.l2 && !stage->is_serial && band > 0 && tile == 0)
         store_band(stage, run, band - 1);
-    if (step + 1 < band_count(stage) * tiles) {
+    if (stage->output.l2 && stage->is_serial && has_next && tile + 1 == tiles)
+        store_band(stage, run, band);
+    if (has_next) {
         if (reloads_weights(stage))
             fetch_weights(stage, run, step + 1);
         if (tile + 1 == tiles)
@@ -252,7 +256,7 @@ INLINE void run_step(const stage_t *stage, const run_t *run, item_fn *compute, u
     /* An instruction fetch queues behind DMA, and the cache takes some items to settle. */
     const unsigned lead = index || stage->lead_items ? stage->lead_items : 1;
     const unsigned transfers_at =
-        core ? ~0u : smaller(lead, pieces(items, GAP8_CORES)) * GAP8_CORES;
+        core || stage->is_serial ? ~0u : smaller(lead, pieces(items, GAP8_CORES)) * GAP8_CORES;
     unsigned counter = 0;
     for (unsigned item = core;; item += GAP8_CORES) {
         if (item == transfers_at)
@@ -261,8 +265,14 @@ INLINE void run_step(const stage_t *stage, const run_t *run, item_fn *compute, u
             break;
         compute(stage, &step, item / parts, item % parts);
     }
+    if (stage->is_serial) {
+        gap8_barrier();
+        if (core == 0)
+            counter = start_transfers(stage, run, index);
+    }
     const int next_band = index / tiles + 1;
-    if (stage->input.is_image && index % tiles == 0 && next_band < band_count(stage))
+    const bool has_free_slot = index % tiles == (stage->is_serial ? tiles - 1 : 0);
+    if (stage->input.is_image && has_free_slot && next_band < band_count(stage))
         clear_border(stage, run, next_band, core);
     if (core == 0)
         gap8_dma_wait(counter);

@@ -52,7 +52,8 @@ def _check(layer: Layer, sources: list[Bounds]) -> None:
         _require(layer, len(set(layer.window.stride)) == 1, "DORY has one stride for both axes")
     if isinstance(layer, Conv | Sum):
         bounds = layer.requant.bounds
-        _require(layer, bounds != SIGNED, "DORY has no signed values, so a ReLU must follow it")
+        unsigned = "DORY has no signed values, so a ReLU must follow it directly, before any sum"
+        _require(layer, bounds != SIGNED, unsigned)
         _require(layer, bounds != WIDE, "its sum can pass 255, where DORY would clip it")
     if isinstance(layer, Conv):
         _require(layer, not any(layer.fill), "DORY pads with zeros, not with the image's mean")

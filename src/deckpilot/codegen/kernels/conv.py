@@ -5,6 +5,7 @@ The input is read where it lies, with no im2col. A block of 5 x 4 sums takes 20 
 leaves out the window's rows that lie outside, and blocks at a row's ends get their own loops.
 
 A depthwise convolution runs the same way, with diagonal weights on its own word of each pixel.
+Where L2 is short it is compact: only the diagonal is stored, and shifted into place when loaded.
 """
 
 from dataclasses import dataclass
@@ -42,6 +43,7 @@ class ConvKernel:
     layer: Conv | Head  # a head's sums are stored whole
     input: Layout
     output: Layout
+    is_compact: bool = False
 
     @property
     def groups(self) -> int:
@@ -71,23 +73,33 @@ class ConvKernel:
         return WORD if self.is_depthwise else self.input.pixel_bytes
 
     @property
+    def taps_per_byte(self) -> int:
+        """The bytes of weights that pass for each byte of input."""
+        return 0 if self.has_equal_taps else 1 if self.is_compact else GROUP
+
+    @property
     def tap_row_bytes(self) -> int:
         """From one window row's weights to the next, within a group."""
-        row = round_up(self.layer.window.size[1] * self.column_bytes, WORD) * GROUP
-        return 0 if self.has_equal_taps else row
+        return round_up(self.layer.window.size[1] * self.column_bytes, WORD) * self.taps_per_byte
 
     def weights(self) -> bytes:
         """For each group: its requantisation, then its weights, interleaved word by word."""
+        parts = [self._taps()]
+        if self.requantiser:
+            parts.insert(0, self._grouped(self.requantiser.table.view(np.int8)))
+        return np.hstack(parts).tobytes()
+
+    def _taps(self) -> NDArray[np.int8]:
         taps = self.layer.weights.transpose(0, 2, 3, 1)
+        if self.is_compact:
+            by_channel = self._grouped(taps).reshape(self.groups, GROUP, -1)
+            return by_channel.swapaxes(1, 2).reshape(self.groups, -1)
         if self.is_depthwise:
             taps = taps[:, :1, :1] if self.has_equal_taps else taps
             taps = taps * np.eye(GROUP, dtype=np.int8)[np.arange(len(taps)) % GROUP, None, None]
         rows = pad_axis(taps, 3, self.column_bytes).reshape(*taps.shape[:2], -1)
         rows = self._grouped(pad_axis(rows, 2, round_up(rows.shape[2], WORD)))
-        parts = [rows.reshape(self.groups, GROUP, -1, WORD).swapaxes(1, 2).reshape(self.groups, -1)]
-        if self.requantiser:
-            parts.insert(0, self._grouped(self.requantiser.table.view(np.int8)))
-        return np.hstack(parts).tobytes()
+        return rows.reshape(self.groups, GROUP, -1, WORD).swapaxes(1, 2).reshape(self.groups, -1)
 
     def _grouped(self, channels: NDArray[np.int8]) -> NDArray[np.int8]:
         return pad_axis(channels, 0, self.groups * GROUP).reshape(self.groups, -1)
@@ -200,7 +212,7 @@ class _Writer:
         code.emit("lw", self.taps, code.slot("TAPS"))
         code.add_constant(self.input, plane, scratch)
         input_step = kernel.input.pixel_bytes if kernel.is_depthwise else WORD
-        taps_per_byte = 0 if kernel.has_equal_taps else GROUP
+        taps_per_byte = kernel.taps_per_byte
         input_at = taps_at = 0
         with code.loop(1, rows):
             for span in block.spans:
@@ -234,8 +246,13 @@ class _Writer:
         for channel, weight in enumerate(self.weight):
             if self.kernel.has_equal_taps:
                 code.emit("lw", weight, f"{channel * WORD}({self.taps})")
+            elif self.kernel.is_compact:
+                code.load_next("lbu", weight, self.taps, 1)
             else:
                 code.load_next("lw", weight, self.taps)
+        if self.kernel.is_compact:
+            for channel in range(1, GROUP):
+                code.emit("slli", self.weight[channel], self.weight[channel], 8 * channel)
         for turn, pixel in enumerate(order):
             if turn + 1 < len(order):
                 load(turn + 1)
