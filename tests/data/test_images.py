@@ -101,7 +101,7 @@ def test_unsuitable_images(tmp_path, image, cause):
         (GREY / 255, "not normalised"),
         (GREY - 128.0, "raw 0-255"),
         (GREY * np.nan, "nan"),
-        (GREY[..., None], "(96, 160, 1)"),
+        (np.dstack([GREY] * 2), "(96, 160, 2)"),
         (GREY.astype(str), "raw 0-255"),
         (GREY.astype(object), "damaged"),
     ],

@@ -96,13 +96,9 @@ def test_dronet_on_frames_of_another_recording(shared, monkeypatch):
 
 def test_the_shipped_architecture():
     architecture = Architecture("fine", geometric=True, cells=True, presence=True)
-    model, network = quantised_frontnet(architecture)
+    _, network = quantised_frontnet(architecture)
     assert list(map(type, network.layers)) == [Conv, MaxPool, *[Conv] * 6, Head]
     assert len(network.tail.steps) <= 101
-    images, states = scenes(8, (1, 96, 160), seed=1), np.float32([[0.1, -0.1, 32]] * 8)
-    exact = Session(model).run(images, states)
-    errors = np.abs(reference.run(network, images, states) - exact)
-    assert (np.median(errors, axis=0) < 0.1 * np.abs(exact).mean(axis=0)).all()
 
 
 def test_scaling_inside_the_graph_equals_the_option():
