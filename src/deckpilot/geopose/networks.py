@@ -25,6 +25,17 @@ class Design:
     reduction: int = 1  # images are shrunk by this factor first
     inputs: Inputs = "both"  # of the pose network
     circular: bool = False  # the pose network gives a sine and a cosine, not the angle itself
+    # 3x3 kernels, and 2x2 pixels folded into channels in place of the finest level: about a third
+    # of the work, with no detail lost.
+    light: bool = False
+
+    @property
+    def kernel(self) -> int:
+        return 3 if self.light else 5
+
+    @property
+    def fold(self) -> int:
+        return 2 if self.light else 1
 
     def channels(self, *full: int) -> list[int]:
         return [max(round(count * self.width), _MIN_CHANNELS) for count in full]
@@ -69,23 +80,29 @@ class HeightNetwork(Network):
     def __init__(self, design: Design) -> None:
         super().__init__(design)
         *levels, last = design.channels(32, 64, 128, 256, 512, 16)
-        self.down = nn.ModuleList(_convs(a, b, b) for a, b in pairwise((3, *levels)))
+        if design.light:
+            levels, last = levels[1:], levels[1]
+        pixels, kernel = design.fold**2, design.kernel
+        self.down = nn.ModuleList(
+            _convs(kernel, a, b, b) for a, b in pairwise((3 * pixels, *levels))
+        )
         rising = list(pairwise(reversed(levels)))
-        self.enlarge = nn.ModuleList(nn.ConvTranspose2d(a, b, 5, 2, 2, 1) for a, b in rising)
+        enlarging = (2, 2, 0, 0) if design.light else (5, 2, 2, 1)  # size, stride and paddings
+        self.enlarge = nn.ModuleList(nn.ConvTranspose2d(a, b, *enlarging) for a, b in rising)
         outputs = [*levels[-2:0:-1], last]
         self.up = nn.ModuleList(
-            _convs(2 * b, b, out) for (_, b), out in zip(rising, outputs, strict=True)
+            _convs(kernel, 2 * b, b, out) for (_, b), out in zip(rising, outputs, strict=True)
         )
-        self.output = _live_output(nn.Conv2d(last, 1, 1))
+        self.output = _live_output(nn.Conv2d(last, pixels, 1))
 
     def forward(self, rgb: Tensor) -> Tensor:
-        skips = [self.down[0](_centred(rgb))]
+        skips = [self.down[0](_folded(_centred(rgb), self.design.fold))]
         for convs in self.down[1:]:
             skips.append(convs(nn.functional.max_pool2d(skips[-1], 2)))
         features = skips.pop()
         for enlarge, convs in zip(self.enlarge, self.up, strict=True):
             features = convs(torch.cat([enlarge(features), skips.pop()], 1))
-        heights: Tensor = self.output(features)
+        heights = nn.functional.pixel_shuffle(self.output(features), self.design.fold)
         return TYPICAL_HEIGHT * heights.float()
 
 
@@ -97,10 +114,11 @@ class PoseNetwork(Network):
     def __init__(self, design: Design) -> None:
         super().__init__(design)
         a, b, c, d = design.channels(32, 64, 128, 256)
-        first, side = len(range(4)[CHANNELS[design.inputs]]), design.crop
+        first, side = len(range(4)[CHANNELS[design.inputs]]) * design.fold**2, design.crop
+        fine = [(first, b, b)] if design.light else [(first, a, a), (a, b, b)]
         self.layers = nn.Sequential()
-        for block in ((first, a, a), (a, b, b), (b, c, c), (c, d), (d, d)):
-            self.layers.extend([_convs(*block), nn.MaxPool2d(3, 2)])
+        for block in (*fine, (b, c, c), (c, d), (d, d)):
+            self.layers.extend([_convs(design.kernel, *block), nn.MaxPool2d(3, 2)])
             side = (side - 1) // 2
         if design.circular:
             # A lean looks the same anywhere in the image, so positions are averaged away.
@@ -115,7 +133,7 @@ class PoseNetwork(Network):
     def forward(self, planes: Tensor) -> Tensor:
         planes = torch.cat([_centred(planes[:, :3]), planes[:, 3:] / TYPICAL_HEIGHT], 1)
         chosen = planes[:, CHANNELS[self.design.inputs]]
-        outputs = self.layers(chosen.contiguous(memory_format=torch.channels_last)).float()
+        outputs = self.layers(_folded(chosen, self.design.fold)).float()
         raw = outputs[:, :1]
         # The paper regresses pixels per decametre of the image as it was before shrinking.
         scale = _TYPICAL_SCALE + _SCALE_SPREAD * raw if self.design.circular else raw / 10
@@ -126,11 +144,15 @@ def _centred(rgb: Tensor) -> Tensor:
     return (rgb - 110.0) / 50.0
 
 
-def _convs(*channels: int) -> nn.Sequential:
+def _folded(planes: Tensor, fold: int) -> Tensor:
+    return nn.functional.pixel_unshuffle(planes, fold).contiguous(memory_format=torch.channels_last)
+
+
+def _convs(kernel: int, *channels: int) -> nn.Sequential:
     layers = nn.Sequential()
     for before, after in pairwise(channels):
-        layers.extend([nn.Conv2d(before, after, 5, padding=2), nn.BatchNorm2d(after)])
-        layers.append(nn.ReLU(inplace=True))
+        layers.append(nn.Conv2d(before, after, kernel, padding=kernel // 2))
+        layers.extend([nn.BatchNorm2d(after), nn.ReLU(inplace=True)])
     return layers
 
 

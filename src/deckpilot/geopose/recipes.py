@@ -26,9 +26,11 @@ class Recipe:
     # The raw angle, absolute errors, no augmentation, and no U-Net training on images with holes.
     as_published: bool = False
     held_out_city: str | None = None
+    light: bool = False
 
     def design(self, stage: Stage, inputs: Inputs = "both") -> Design:
-        return Design(self.width, stage.crop, self.reduction, inputs, not self.as_published)
+        circular = not self.as_published
+        return Design(self.width, stage.crop, self.reduction, inputs, circular, self.light)
 
     def with_stages(self, *, crop: int | None = None, **schedule: int | None) -> Self:
         """The same crop, epochs, batch size or seed for all three networks, where one is given."""
@@ -50,8 +52,9 @@ PRESETS = {
     "fast": Recipe(
         0.25,
         autoencoder=Stage(64, 8, _quick(2, 16, 2e-3)),
-        heights=Stage(96, 8, _quick(8, 8, 3e-3)),
-        pose=Stage(64, 24, _quick(5, 32, 3e-3)),
+        heights=Stage(128, 8, _quick(14, 8, 5e-3)),
+        pose=Stage(64, 24, _quick(14, 32, 5e-3)),
+        light=True,
     ),
     "full": Recipe(
         1.0,
