@@ -8,6 +8,7 @@ from deckpilot.geopose.networks import Autoencoder, Design, HeightNetwork, Netwo
 from deckpilot.geopose.recipes import PRESETS
 from deckpilot.geopose.tasks import Loss
 from deckpilot.geopose.tiling import predict_heights, predict_pose
+from deckpilot.geopose.training import stretch_line
 from deckpilot.train.optimisers import Optimiser
 
 PAPER = PRESETS["paper"]
@@ -49,6 +50,12 @@ def test_holes_in_the_heights_teach_nothing():
     planes[:, 3:] = loss.network(planes[:, :3]).detach()
     planes[:, 3, :8] = torch.nan
     assert loss(planes, None).item() == pytest.approx(0, abs=1e-9)
+
+
+def test_timid_scales_are_stretched_but_constant_ones_are_not():
+    true = np.array([0.2, 0.6, 1.0])
+    assert stretch_line(0.6 + (true - 0.6) / 1.25, true) == pytest.approx((1.25, -0.15))
+    assert stretch_line([0.5] * 3, true) == pytest.approx((1, 0.1))
 
 
 class Fake(Network):

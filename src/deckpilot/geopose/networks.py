@@ -111,8 +111,11 @@ class PoseNetwork(Network):
     to (scale, sine, cosine). The scale is in pixels per metre of the image that it is given.
     """
 
+    stretch: Tensor  # a gain and an offset for the scale, set after training
+
     def __init__(self, design: Design) -> None:
         super().__init__(design)
+        self.register_buffer("stretch", torch.tensor([1.0, 0.0]))
         a, b, c, d = design.channels(32, 64, 128, 256)
         first, side = len(range(4)[CHANNELS[design.inputs]]) * design.fold**2, design.crop
         fine = [(first, b, b)] if design.light else [(first, a, a), (a, b, b)]
@@ -137,7 +140,8 @@ class PoseNetwork(Network):
         raw = outputs[:, :1]
         # The paper regresses pixels per decametre of the image as it was before shrinking.
         scale = _TYPICAL_SCALE + _SCALE_SPREAD * raw if self.design.circular else raw / 10
-        return torch.cat([scale / self.design.reduction, outputs[:, 1:]], 1)
+        gain, offset = self.stretch
+        return torch.cat([gain * scale / self.design.reduction + offset, outputs[:, 1:]], 1)
 
 
 def _centred(rgb: Tensor) -> Tensor:

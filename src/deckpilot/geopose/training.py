@@ -1,6 +1,7 @@
 """Training the networks in turn, on one split. The same call resumes at any point."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,14 +12,14 @@ import torch
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.geopose.catalogue import read_catalogue
-from deckpilot.geopose.checkpoint import load_network
+from deckpilot.geopose.checkpoint import load_network, save_network
 from deckpilot.geopose.networks import Autoencoder, HeightNetwork, Inputs, Network, PoseNetwork
 from deckpilot.geopose.places import split_by_place
 from deckpilot.geopose.predict import HEIGHTS_FOLDER, pose_folder
 from deckpilot.geopose.recipes import Recipe, Stage
 from deckpilot.geopose.store import Layer, Store
 from deckpilot.geopose.tasks import Crops, CropTask, Loss
-from deckpilot.geopose.tiling import predict_heights
+from deckpilot.geopose.tiling import predict_heights, predict_pose
 from deckpilot.geopose.units import Unit
 from deckpilot.report.progress import tracked
 from deckpilot.train import runs
@@ -26,6 +27,7 @@ from deckpilot.train.loop import fit
 from deckpilot.train.machines import Worker, joined
 
 CACHE_FOLDER = "cache"
+_STRETCH_IMAGES, _MAX_STRETCH = 200, 2.0
 _Network = TypeVar("_Network", bound=Network)
 
 
@@ -37,6 +39,13 @@ def train(
         trainer = Trainer(data, folder, recipe, unit, worker)
         trainer.heights()
         trainer.pose("both")
+
+
+def stretch_line(guessed: Sequence[float], true: Sequence[float]) -> tuple[float, float]:
+    """The least-squares gain and offset. The gain is bounded, since guesses may hardly vary."""
+    covariance = np.cov(guessed, true, bias=True)
+    gain = float(np.clip(covariance[0, 1] / max(covariance[0, 0], 1e-12), 1, _MAX_STRETCH))
+    return gain, float(np.mean(true) - gain * np.mean(guessed))
 
 
 class Trainer:
@@ -82,7 +91,24 @@ class Trainer:
 
     def pose(self, inputs: Inputs) -> PoseNetwork:
         labelled = [index for index, pose in enumerate(self.store.poses) if pose]
-        return self._fit(PoseNetwork, pose_folder(inputs), self.recipe.pose, labelled, inputs)
+        network = self._fit(PoseNetwork, pose_folder(inputs), self.recipe.pose, labelled, inputs)
+        if not self.recipe.as_published:
+            self._stretch(network)
+            save_network(network, self.folder / pose_folder(inputs) / runs.MODEL_FILE)
+        return network
+
+    def _stretch(self, network: PoseNetwork) -> None:
+        """A tile shows little, so it guesses near the usual scale, and so does the tiles' mean.
+
+        A line through whole training images undoes that.
+        """
+        store = self.store
+        known = [(index, pose) for index in self.split.training if (pose := store.poses[index])]
+        known = known[:: math.ceil(len(known) / _STRETCH_IMAGES)]
+        network.stretch.copy_(torch.tensor([1.0, 0.0]))
+        images = ((store.get(index, "rgb"), store.get(index, "predicted")) for index, _ in known)
+        guessed = [predict_pose(network, *image).scale for image in images]
+        network.stretch.copy_(torch.tensor(stretch_line(guessed, [p.scale for _, p in known])))
 
     def _fit(
         self,
