@@ -8,6 +8,7 @@ import pytest
 
 from deckpilot.data.crops import in_view
 from deckpilot.evaluate.models import load_model
+from deckpilot.evaluate.predict import Predictor
 from deckpilot.graph.session import Session
 from deckpilot.graph.states import states_for
 from deckpilot.quantize.post_training import measure_error, quantize
@@ -42,6 +43,12 @@ def test_it_finds_rendered_heads_as_its_float_form_does(rendered):
     assert (np.median(np.abs(int8 - exact), axis=0) < [0.02, 0.01, 0.01, 0.04, 0.005]).all()
     assert (np.median(np.abs(int8[:, :3] - poses[:, :3]), axis=0) < [0.15, 0.06, 0.04]).all()
     assert (int8[:, 4] > 0.5).mean() > 0.9
+
+
+@pytest.mark.parametrize(("folder", "count", "seen"), [("frames", 3, True), ("streets", 11, False)])
+def test_it_tells_real_people_from_real_streets(shared, folder, count, seen):
+    results = Predictor(DEFAULT).predict(sorted((shared / "data" / folder).glob("*.pgm")), 0.0)
+    assert [result.output[4] > 0.5 for result in results] == [seen] * count
 
 
 def test_its_checkpoint_quantises(rendered):

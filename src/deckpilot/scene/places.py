@@ -161,6 +161,10 @@ def street(random: Random) -> Place:
         x, y = random.uniform(-30, 30), random.choice((-1, 1)) * (free[1] + random.uniform(1, 3))
         out.move_to(x, y if abs(x) < 15 else y * random.uniform(-1, 1), random.gauss(0, 0.1))
         item(out, random)
+    for _ in range(random.randint(0, 8)):  # traffic, beyond where people may stand
+        x = random.choice((-1, 1)) * (free[0] + 1.5 + log_uniform(random, 1, 20))
+        out.move_to(x, random.uniform(-1.2, 1.2) * free[1], random.gauss(0, 0.1))
+        _car(out, random)
     _skyline(out, random, 70, random.uniform(5, 25))
     return _outdoors(out, random, free)
 
@@ -207,9 +211,16 @@ def _tree(out: Solids, random: Random) -> None:
 
 
 def _car(out: Solids, random: Random) -> None:
-    paint, dark = textured(random, tex.PATCHES, shade(random), 0.6, 3), Material(0.03)
+    paint = textured(random, tex.PATCHES + tex.CLOUDS, shade(random), 0.6, 3)
+    dark, cabin = Material(0.03), random.uniform(0.4, 0.9)
+    glass = textured(random, tex.CLOUDS + tex.PATCHES, log_uniform(random, 0.03, 0.4), 1, 1)
     out.stand(BOX, (0, 0, 0.25), (4, 1.7, 0.65), paint)
-    out.stand(BOX, (-0.2, 0, 0.9), (2.2, 1.45, random.uniform(0.4, 0.9)), anything(random))
+    out.stand(BOX, (-0.2, 0, 0.9), (2.2, 1.45, cabin), random.choice((paint, anything(random))))
+    out.stand(BOX, (-0.2, 0, 0.97), (2.24, 1.25, cabin - 0.15), glass)
+    out.stand(BOX, (0, 0, random.uniform(0.35, 0.7)), (4.04, 0.5, 0.12), Material(0.8))  # plates
+    lamp = Material(shade(random), glow=random.choice((0, 0, 2)))
+    for y in (-0.65, 0.65):
+        out.stand(BOX, (0, y, 0.7), (4.04, 0.3, 0.15), lamp)
     for x in (-1.3, 1.3):
         out.add(CYLINDER, (x, 0, 0.32), (0.64, 0.64, 1.75), dark, (0, 0, math.pi / 2))
 
