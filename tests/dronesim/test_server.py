@@ -41,7 +41,11 @@ def logged(client, *names):
 def test_the_command_serves_cflib_twice_and_ends_quietly():
     command = [sys.executable, "-m", "deckpilot", "sim", "--port", "0", "--perfect"]
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as process:
+    # Tests that a shell started in the background would pass on an ignored SIGINT.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True)
+    signal.signal(signal.SIGINT, before)
+    with process:
         try:
             uri = re.search(r"tcp://127\.0\.0\.1:\d+", process.stdout.readline())[0]
             for before, after in [("0", "1"), ("1", "0")]:
