@@ -24,6 +24,7 @@ from deckpilot.cli.sim import sim
 from deckpilot.cli.study import study
 from deckpilot.cli.train import train
 from deckpilot.errors import DeckpilotError
+from deckpilot.files.signals import unwinding_on_signals
 
 app = typer.Typer(
     help="From a PyTorch model to a Crazyflie that follows a person.",
@@ -43,7 +44,8 @@ app.add_typer(geopose, name="geopose")
 
 def main() -> None:
     try:
-        app()
+        with unwinding_on_signals():
+            app()
     except DeckpilotError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

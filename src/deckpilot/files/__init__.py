@@ -1,31 +1,33 @@
-"""Writing results so that a failure leaves nothing half-written."""
+"""Writing results so that nothing is left half-written, and nothing of the user's is lost."""
 
-import os
 import shutil
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from deckpilot.errors import DeckpilotError
+from deckpilot.files.folders import (
+    FolderKind,
+    adding_to_folder,
+    changed_files,
+    check_folder,
+    claim_folder,
+    file_digest,
+    replacing_folder,
+)
+from deckpilot.files.staging import replacing_file, staging_beside
 
-
-def _staging_path(target: Path) -> Path:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    return target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
-
-
-@contextmanager
-def replacing_file(target: Path) -> Iterator[Path]:
-    """Yield a path to write; it becomes `target` only if the block succeeds."""
-    if target.is_dir():
-        raise DeckpilotError(f"{target} is a folder; give the name of a file to write")
-    staging = _staging_path(target)
-    try:
-        yield staging
-        os.replace(staging, target)
-    finally:
-        staging.unlink(missing_ok=True)
+__all__ = [
+    "FolderKind",
+    "adding_to_folder",
+    "changed_files",
+    "check_folder",
+    "claim_folder",
+    "file_digest",
+    "filling_folder",
+    "replacing_file",
+    "replacing_folder",
+]
 
 
 @contextmanager
@@ -40,9 +42,7 @@ def filling_folder(target: Path, marker: str, owned: Sequence[str] = ()) -> Iter
         raise DeckpilotError(f"{target} is a file; give the name of a folder to write")
     if target.exists() and any(target.iterdir()) and not (target / marker).exists():
         raise DeckpilotError(f"{target} already holds other files; give a new or empty folder")
-    staging = _staging_path(target.resolve())
-    staging.mkdir()
-    try:
+    with staging_beside(target.resolve()) as staging:
         yield staging
         target.mkdir(exist_ok=True)
         entries = sorted(staging.iterdir(), key=lambda path: path.name == marker)
@@ -52,5 +52,3 @@ def filling_folder(target: Path, marker: str, owned: Sequence[str] = ()) -> Iter
             (target / name).unlink(missing_ok=True)
         for entry in entries:
             shutil.move(entry, target / entry.name)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)

@@ -1,0 +1,32 @@
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from deckpilot.errors import DeckpilotError
+from deckpilot.workers import worker_pool
+
+PARENT = """
+import time
+from deckpilot.files.signals import unwinding_on_signals
+from deckpilot.workers import worker_pool
+with unwinding_on_signals(), worker_pool(2) as pool:
+    print(pool.submit(abs, 1).result(), flush=True)
+    list(pool.map(time.sleep, [100] * 9))
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_workers_end_with_their_parent(number):
+    with subprocess.Popen([sys.executable, "-c", PARENT], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(number)
+        process.communicate(timeout=60)  # the workers share the pipe, which closes with the last
+    assert process.returncode == -number
+
+
+def test_a_dead_worker_is_a_plain_error():
+    with pytest.raises(DeckpilotError, match="fewer --jobs"), worker_pool(1) as pool:
+        pool.submit(os._exit, 1).result()
