@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from commands import failure, run_json
 from deckpilot.data.dataset import Dataset
 from deckpilot.data.recording import Recording, RecordingWriter
-from deckpilot.data.recording_mocap import read_mocap
+from deckpilot.data.recording.mocap import read_mocap
 from deckpilot.errors import DeckpilotError
 
 STARTED, OFFSET = 1_800_000_000.0, 4.237

@@ -47,7 +47,7 @@ def import_(
         pickled = import_pickle(source, output, p_column, track)
         result, note = asdict(pickled), _READINGS.get(pickled.p_column or "", _NO_READING)
     else:
-        from deckpilot.data.recording_import import import_recording
+        from deckpilot.data.recording.joining import import_recording
 
         if p_column:
             raise DeckpilotError("--p-column is for pickles and --mocap for recordings; give one")

@@ -151,7 +151,7 @@ def _earlier(target: Path, kind: FolderKind, names: list[str]) -> Digests:
 
 
 def _move_in(new: Path, target: Path, names: list[str], earlier: Digests) -> None:
-    folders = {parent for name in names for parent in PurePosixPath(name).parents}
+    folders = {str(parent) for name in names for parent in PurePosixPath(name).parents}
     in_the_way = [
         *(n for n in folders if os.path.lexists(target / n) and not (target / n).is_dir()),
         *(n for n in names if os.path.lexists(target / n) and not _may_go(n, new, target, earlier)),
@@ -173,8 +173,9 @@ def _move_in(new: Path, target: Path, names: list[str], earlier: Digests) -> Non
         for name in earlier.keys() - names:
             if (target / name).is_file():
                 (target / name).unlink()
-                for parent in set(PurePosixPath(name).parents) - folders:
-                    remove_if_empty(target / parent)
+                for parent in PurePosixPath(name).parents:
+                    if str(parent) not in folders:
+                        remove_if_empty(target / parent)
         for name in (*names, RECORD_FILE):
             shutil.move(new / name, target / name)
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from deckpilot.data.recording_rows import TIME, whole_rows
+from deckpilot.data.recording.rows import TIME, whole_rows
 from deckpilot.errors import DeckpilotError, naming
 from deckpilot.geometry import Doubles
 

@@ -13,9 +13,9 @@ from deckpilot import geometry
 from deckpilot.data.frontnet_import import check_replaceable
 from deckpilot.data.label_reader import MAX_METRES
 from deckpilot.data.labels import DESCRIPTION_FILE, Label, write_labels
-from deckpilot.data.recording import FRAMES_FILE, Recording, image_name
-from deckpilot.data.recording_clock import estimate_offset
-from deckpilot.data.recording_mocap import read_mocap
+from deckpilot.data.recording.clock import estimate_offset
+from deckpilot.data.recording.folder import FRAMES_FILE, Recording, image_name
+from deckpilot.data.recording.mocap import read_mocap
 from deckpilot.errors import DeckpilotError, naming
 from deckpilot.files import filling_folder
 from deckpilot.geometry import Doubles

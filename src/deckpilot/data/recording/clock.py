@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from deckpilot.data.recording_mocap import Track
+from deckpilot.data.recording.mocap import Track
 from deckpilot.errors import DeckpilotError
 from deckpilot.geometry import Doubles, wrap_angle
 
