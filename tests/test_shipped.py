@@ -12,7 +12,7 @@ from deckpilot.evaluate.predict import Predictor
 from deckpilot.graph.session import Session
 from deckpilot.graph.states import states_for
 from deckpilot.quantize.post_training import measure_error, quantize
-from deckpilot.scene.takes import TakeOptions, render_take
+from deckpilot.scene.takes import Cast, TakeOptions, render_take
 from deckpilot.shipped import checkpoint_path
 
 DEFAULT = Path("default")
@@ -21,7 +21,7 @@ DEFAULT = Path("default")
 @pytest.fixture(scope="module")
 def rendered():
     """Centre crops that show a head, their states and their poses."""
-    options = TakeOptions(0, (1.0, 3.5), math.radians(17))
+    options = TakeOptions(0, (1.0, 3.5), math.radians(17), cast=Cast.ADULTS)
     frames = [
         frame
         for take in range(20)

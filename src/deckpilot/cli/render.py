@@ -1,6 +1,6 @@
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -21,17 +21,26 @@ def render(
     lab: Annotated[
         bool, typer.Option("--lab", help="Tidy rooms and central, upright people, as in the paper.")
     ] = False,
+    people: Annotated[
+        Literal["mixed", "adults", "children", "seated", "pairs"],
+        typer.Option(help="Everybody, or one kind to score a model on."),
+    ] = "mixed",
+    backgrounds: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="Photographs, panoramas or a recording of nobody."),
+    ] = None,
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Processes; all cores by default.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Render a labelled data set of people in rooms."""
-    from deckpilot.scene.takes import TakeOptions
+    from deckpilot.scene.takes import Cast, TakeOptions
     from deckpilot.train.rendering import render_dataset
 
     radians = None if pitch_range is None else math.radians(pitch_range)
-    render_dataset(output, frames, seed, TakeOptions(empty, distance, radians, lab), jobs)
+    options = TakeOptions(empty, distance, radians, lab, Cast(people))
+    render_dataset(output, frames, seed, options, jobs, backgrounds or ())
     if as_json:
         print_json({"output": str(output), "frames": frames})
     else:

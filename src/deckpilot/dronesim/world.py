@@ -127,7 +127,7 @@ class World:
         figure = figure.moved(x + self._into_room[0], y, heading)
         noise = np.random.default_rng(Random(f"{self._seed}/{time:.6f}").getrandbits(64))
         margin = (geometry.BINNED_SIZES[0][0] - geometry.FRAME_SIZE[0]) // 2
-        return np.pad(render(self._place, figure, view, self._camera, noise), margin, "edge")
+        return np.pad(render(self._place, [figure], view, self._camera, noise), margin, "edge")
 
     @cached_property
     def _place(self) -> Place:

@@ -8,6 +8,7 @@ import numpy as np
 
 from deckpilot.compiled import Floats
 from deckpilot.scene import textures as tex
+from deckpilot.scene.backdrops import Backdrop
 from deckpilot.scene.furniture import FURNITURE, WALL_FITTINGS, anything, foliage, jumble
 from deckpilot.scene.solids import (
     BOX,
@@ -31,6 +32,7 @@ class Place:
     ambient: float
     sky: float  # the brightness where a ray hits nothing
     free: tuple[float, float]  # nothing stands within these distances of the origin, in x and y
+    backdrop: Backdrop | None = None  # takes the sky's place
 
 
 def random_place(random: Random) -> Place:
@@ -85,6 +87,21 @@ def room(
     ]
     ambient = random.uniform(1, 3) if tidy else log_uniform(random, 0.3, 1.5)
     return Place(out.packed(), tex.texture_bank(random), np.array(lights, "f"), ambient, 0.5, free)
+
+
+def open_stage(random: Random) -> Place:
+    """Only lights, for people and props that stand before a photograph."""
+    lights = [
+        (
+            *(random.uniform(-6, 6) for _ in "xy"),
+            random.uniform(1, 5),
+            log_uniform(random, 0.1, 2),
+            6,
+        )
+        for _ in range(3)
+    ]
+    bank, ambient = tex.texture_bank(random), log_uniform(random, 0.4, 1.5)
+    return Place(Solids().packed(), bank, np.array(lights, "f"), ambient, 0.0, (6.0, 6.0))
 
 
 def _wall_material(random: Random) -> Material:

@@ -76,7 +76,53 @@ def kneel(random: Random, *, upright: bool = False) -> Doubles:
     return _posture(**angles)
 
 
+def _legs(random: Random, hip: float, knee: float, lean: float) -> Doubles:
+    """`hip` is the thighs' swing forwards, and `lean` the chest's, both in degrees."""
+    angles = {"chest": (0.0, lean, 0.0), "neck": (0.0, -0.8 * lean, 0.0)}
+    for side, sign in _SIDES:
+        angles[f"{side}_thigh"] = (sign * random.gauss(3, 7), -hip + random.gauss(0, 4), 0)
+        angles[f"{side}_shin"] = (0, knee + random.gauss(0, 8), 0)
+    return _posture(**angles)
+
+
+def on_a_chair(random: Random) -> Doubles:
+    """For `Person.seated`."""
+    uniform = random.uniform
+    return standing(random) + _legs(random, uniform(78, 90), uniform(60, 100), uniform(-8, 22))
+
+
+def on_the_floor(random: Random) -> Doubles:
+    """Sitting with the legs stretched out, drawn up or crossed."""
+    uniform, posture, draw = random.uniform, standing(random), random.random()
+    if draw < 0.3:
+        return posture + _legs(random, 88, uniform(0, 20), uniform(-10, 20))
+    if draw < 0.55:
+        bend = uniform(25, 50)
+        return posture + _legs(random, 90 + bend, 2 * bend + 10, uniform(0, 20))
+    crossed = {}
+    for side, sign in _SIDES:
+        crossed[f"{side}_thigh"] = (sign * uniform(30, 45), -95.0, 0.0)
+        crossed[f"{side}_shin"] = (0, 20, -sign * uniform(120, 140))
+    return posture + _posture(chest=(0, uniform(0, 15), 0), **crossed)
+
+
+def lying(random: Random) -> Doubles:
+    """On the back, front or side, or on all fours."""
+    uniform, posture, draw = random.uniform, standing(random, gestures=False), random.random()
+    if draw < 0.3:
+        arms = {f"{side}_upper_arm": (0.0, -75.0, 0.0) for side, _ in _SIDES}
+        raised = _posture(pelvis=(0, 78, 0), neck=(0, -uniform(20, 60), 0), **arms)
+        return posture + raised + _legs(random, 80, 90, 0)
+    if draw < 0.6:
+        bend = uniform(0, 60)
+        side = _posture(pelvis=(0, 0, random.choice((-88, 88))))
+        return posture + side + _legs(random, bend, bend, 0)
+    over = random.choice((-1, 1))
+    return posture + _posture(pelvis=(0, 88 * over, 0), neck=(0, -uniform(10, 50) * over, 0))
+
+
 def random_posture(random: Random, *, may_kneel: bool = True) -> Doubles:
+    """Standing, walking or kneeling."""
     posture, draw = standing(random), random.random()
     if draw < 0.3:
         return posture + stride(random.uniform(0, math.tau), random.uniform(0.4, 1.2))

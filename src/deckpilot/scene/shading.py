@@ -17,7 +17,7 @@ class Lighting(NamedTuple):
     ambient: float
     sky: float
     up: Vector  # the world's vertical
-    feet: Vector  # where a person darkens the floor
+    feet: Floats  # a row for each person, who darkens the floor there
 
 
 class Mesh(NamedTuple):
@@ -44,8 +44,10 @@ def shade_solids(
             normal, u, v = _surface(solids, i, point)
             value = float(solids[i, solid.GLOW])
             if value == 0:
-                away = point[0] - feet[0], point[1] - feet[1], point[2] - feet[2]
-                shadow = 1 - 0.5 * max(1 - 4 * _dot(away, away), 0)
+                shadow = 1.0
+                for n in range(len(feet)):
+                    away = point[0] - feet[n, 0], point[1] - feet[n, 1], point[2] - feet[n, 2]
+                    shadow *= 1 - 0.5 * max(1 - 4 * _dot(away, away), 0)
                 light = _light(lights, ambient, vertical, point, normal)
                 value = solids[i, solid.ALBEDO] * light * shadow
             if solids[i, solid.CONTRAST] > 0:

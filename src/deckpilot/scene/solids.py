@@ -84,3 +84,11 @@ def carried(solids: Floats, turn: Floats, shift: Floats) -> Floats:
     moved[:, :HALF_SIZE] = solids[:, :HALF_SIZE] @ turn.T + shift
     moved[:, AXES:KIND] = (solids[:, AXES:KIND].reshape(-1, 3) @ turn.T).reshape(-1, 9)
     return moved
+
+
+def scaled(solids: Floats, centre: Floats, factor: float) -> Floats:
+    """Packed solids, grown about a point."""
+    grown = solids.copy()
+    grown[:, :HALF_SIZE] = centre + factor * (solids[:, :HALF_SIZE] - centre)
+    grown[:, HALF_SIZE:AXES] *= factor
+    return grown

@@ -1,6 +1,5 @@
 """Labelled frames. A take is one person in one place, seen from several random viewpoints."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,142 +9,132 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot import geometry
-from deckpilot.errors import DeckpilotError
+from deckpilot.compiled import Floats
 from deckpilot.geometry import Doubles
+from deckpilot.scene import postures, staging
+from deckpilot.scene.backdrops import Photographs, random_backdrop, with_scraps
 from deckpilot.scene.camera import Viewpoint, random_camera
-from deckpilot.scene.furniture import FURNITURE, REACH, anything
-from deckpilot.scene.people import Figure, random_person
-from deckpilot.scene.places import Place, laboratory, random_place
-from deckpilot.scene.postures import random_posture
-from deckpilot.scene.renderer import render
-from deckpilot.scene.solids import BOX, Solids
+from deckpilot.scene.people import CHILD_STATURES, Figure, Person, random_person
+from deckpilot.scene.places import Place, laboratory, open_stage, random_place
+from deckpilot.scene.renderer import look
+from deckpilot.scene.staging import Cast, TakeOptions
+
+__all__ = ["FRAMES_PER_TAKE", "Cast", "Frame", "TakeOptions", "render_take"]
 
 FRAMES_PER_TAKE = 10
-_LEVEL_SHARE, _OVEREXPOSED_SHARE = 0.2, 0.12
+_OVEREXPOSED_SHARE = 0.12
 _LABORATORY_TOP = 0.3  # the lightest albedo that stands out from the walls
-_EDGE_SLOPE = geometry.FRAME_SIZE[1] / 2 / geometry.FOCAL_PIXELS
-
-
-@dataclass(frozen=True)
-class TakeOptions:
-    empty_share: float = 0.15
-    distances: tuple[float, float] = (0.5, 6.5)  # of x, in metres
-    pitch_range: float | None = None  # uniform within this many radians, instead of flight-like
-    # As in the published data: a tidy room; a person on their feet, darker than its walls, who
-    # more or less faces the camera; and a camera at chest or head height that keeps them central.
-    laboratory: bool = False
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.empty_share <= 1:
-            raise DeckpilotError("the share of empty frames must be 0 to 1")
-        if not 0.4 <= self.distances[0] <= self.distances[1] <= 8:
-            raise DeckpilotError("give the near distance, then the far one, within 0.4 to 8 m")
-        if not 0 <= (self.pitch_range or 0) <= math.radians(40):
-            raise DeckpilotError("the pitch range must be 0 to 40 degrees")
+# Of a mixed cast.
+_CHILD_SHARE, _GROUP_SHARE, _FROM_BELOW_SHARE = 0.15, 0.25, 0.07
+# Beyond the first, a child's head is under 5 pixels, and nothing tells them from a distant adult.
+_CHILD_METRES, _FLOOR_METRES, _FROM_BELOW_METRES = 3.5, 4.5, 1.8
+_BACKDROP_SHARE = 0.4  # of takes, where there are photographs
+_HEAD_RADIUS = 0.3  # with its hair and hat
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
     image: NDArray[np.uint8]
-    pose: Doubles | None  # x, y, z and phi; None when nobody is there
+    pose: Doubles | None  # the nearest person's x, y, z and phi; None when nobody is there
     pitch: float
     roll: float
+    others: tuple[Doubles, ...] = ()  # the poses of people further off, whose heads are not hidden
 
 
-def render_take(seed: int, take: int, options: TakeOptions) -> Iterator[Frame]:
-    """The same arguments always give the same frames."""
+def render_take(
+    seed: int, take: int, options: TakeOptions, photographs: Photographs = ()
+) -> Iterator[Frame]:
+    """The same arguments always give the same frames. No photograph may show a person."""
     random = Random(f"{seed}/{take}")
     noise = np.random.default_rng(random.getrandbits(64))
-    new_place = laboratory if options.laboratory else random_place
-    place, person = new_place(random), random_person(random)
-    while options.laboratory and person.outfit.top > _LABORATORY_TOP:
-        person = random_person(random)
+    if options.laboratory and options.cast is Cast.MIXED:
+        options = replace(options, cast=Cast.ADULTS)
+    has_backdrop = bool(photographs) and random.random() < _BACKDROP_SHARE
+    new_place = open_stage if has_backdrop else laboratory if options.laboratory else random_place
+    place, (person, is_child) = new_place(random), _somebody(random, options)
     while 2 * place.free[0] < options.distances[0] + 1:
         place = new_place(random)
+    if photographs:
+        place = replace(place, textures=with_scraps(place.textures, random, photographs))
+    if is_child:
+        options = _within(options, _CHILD_METRES)
     for _ in range(FRAMES_PER_TAKE):
-        # Empty frames are staged in the same way, so that only the person tells them apart.
-        posture = random_posture(random, may_kneel=not options.laboratory)
-        view, figure = _stage(random, place, person.posed(posture), options)
-        props = [] if options.laboratory else [_props(random, view, figure)]
+        # Empty frames are staged in the same way, so that only the people tell them apart.
+        view, figures = _people(random, place, person, options)
+        props = [] if options.laboratory else [staging.props(random, view, figures[0])]
         dressed = replace(place, solids=np.vstack([place.solids, *props]))
-        present = random.random() >= options.empty_share
+        if has_backdrop:
+            backdrop = random_backdrop(random, photographs, view.pitch, view.roll)
+            dressed = replace(dressed, backdrop=backdrop)
+        if random.random() < options.empty_share:
+            figures = []
         camera = random_camera(random)
         if not options.laboratory and random.random() < _OVEREXPOSED_SHARE:
             camera = replace(camera, brightness=random.uniform(0.5, 0.72))
-        image = render(dressed, figure if present else None, view, camera, noise)
-        pose = geometry.relative_pose(figure.head, figure.heading, view.position, view.yaw)
-        yield Frame(image, pose if present else None, view.pitch, view.roll)
+        light, depth = look(dressed, figures, view, camera)
+        poses = [
+            geometry.relative_pose(f.head, f.heading, view.position, view.yaw) for f in figures
+        ]
+        others = tuple(pose for pose in poses[1:] if not _is_hidden(pose, view, depth))
+        image = camera.develop(light, view.smear, noise)
+        yield Frame(image, poses[0] if poses else None, view.pitch, view.roll, others)
 
 
-def _attitude(random: Random, options: TakeOptions) -> tuple[float, float]:
-    def bunched(degrees: float) -> float:
-        return math.radians(random.choice((-1, 1)) * min(random.expovariate(1 / degrees), 20))
-
-    if options.pitch_range is not None:
-        return random.uniform(-1, 1) * options.pitch_range, bunched(3)
-    return (0.0, 0.0) if random.random() < _LEVEL_SHARE else (bunched(4), bunched(3))
-
-
-def _framing(random: Random, options: TakeOptions) -> tuple[float, float, float]:
-    """How far towards the image's edge the head is, the camera's height, and phi."""
-    uniform = random.uniform
-    if options.laboratory:
-        return uniform(-0.7, 0.7), uniform(1.1, 1.7), uniform(-1.2, 1.2)
-    across = uniform(-1, 1) if uniform(0, 1) < 0.65 else random.gauss(0, 0.25)
-    height = uniform(0.3, 2.0) if uniform(0, 1) < 0.7 else uniform(1.1, 1.8)
-    phi = random.gauss(0, 0.75) if uniform(0, 1) < 0.65 else uniform(-math.pi, math.pi)
-    return across, height, phi
+def _somebody(random: Random, options: TakeOptions) -> tuple[Person, bool]:
+    """And whether they are a child."""
+    share = {Cast.MIXED: _CHILD_SHARE, Cast.CHILDREN: 1}.get(options.cast, 0)
+    stature = random.uniform(*CHILD_STATURES) if random.random() < share else None
+    person = random_person(random, stature)
+    while options.laboratory and person.outfit.top > _LABORATORY_TOP:
+        person = random_person(random, stature)
+    return person, stature is not None
 
 
-def _stage(
-    random: Random, place: Place, figure: Figure, options: TakeOptions
-) -> tuple[Viewpoint, Figure]:
-    """Camera and person in the free area, with the head somewhere in the frame."""
-    (near, far), uniform = options.distances, random.uniform
-    pitch, roll = _attitude(random, options)
-    for attempt in itertools.count(1):
-        if attempt % 100 == 0:  # no framing suits this attitude and these distances
-            pitch, roll = _attitude(random, options)
-        # Most flying happens close to the person.
-        evenly = options.laboratory or uniform(0, 1) < 0.3
-        x = near + (far - near) * (uniform(0, 1) if evenly else random.betavariate(1.4, 3))
-        for _ in range(30):
-            across, height, phi = _framing(random, options)
-            y, yaw = x * across * _EDGE_SLOPE, uniform(0, math.tau)
-            cos, sin = math.cos(yaw), math.sin(yaw)
-            step = np.array([cos * x - sin * y, sin * x + cos * y])
-            slack = np.array(place.free) - np.abs(step) / 2 - 0.25
-            if slack.min() < 0:
-                continue
-            pixel = geometry.project((x, y, figure.head[2] - height), pitch, roll)
-            if not all(0 <= at < side for at, side in zip(pixel, geometry.FRAME_SIZE, strict=True)):
-                continue
-            start = slack * (uniform(-1, 1), uniform(-1, 1)) - step / 2
-            smear = 0.0 if pitch == roll == 0 else min(random.expovariate(1 / 0.7), 3)
-            motion = random.gauss(0, 0.7) * smear, random.gauss(0, 1) * smear
-            view = Viewpoint(np.append(start, height), yaw, pitch, roll, motion)
-            return view, figure.moved(start[0] + step[0], start[1] + step[1], yaw + math.pi + phi)
-    raise AssertionError
+def _posed(random: Random, person: Person, options: TakeOptions) -> tuple[Figure, bool]:
+    """And whether they sit or lie on the floor."""
+    shares = {Cast.MIXED: (80, 11, 6, 3), Cast.SEATED: (0, 2, 1, 0)}.get(options.cast, (1, 0, 0, 0))
+    kind = random.choices(("upright", "chair", "floor", "lying"), shares)[0]
+    if kind == "upright":
+        return person.posed(
+            postures.random_posture(random, may_kneel=not options.laboratory)
+        ), False
+    if kind == "chair":
+        return person.seated(postures.on_a_chair(random), random), False
+    return person.posed(
+        (postures.lying if kind == "lying" else postures.on_the_floor)(random)
+    ), True
 
 
-def _props(random: Random, view: Viewpoint, figure: Figure) -> NDArray[np.float32]:
-    """Furniture out in the open: beside or behind the person, or low in front of their legs."""
-    out, sight = Solids(), figure.head[:2] - view.position[:2]
-    distance, bearing = math.hypot(*sight), math.atan2(sight[1], sight[0])
-    for _ in range(random.choice((0, 0, 1, 2, 4))):
-        reach, turn = random.uniform(1.3, 7), random.gauss(0, 0.6)
-        if (
-            reach * math.cos(turn) > distance + REACH + 0.3
-            or reach * abs(math.sin(turn)) > REACH + 0.3
-        ):
-            spot = view.position[:2] + reach * np.array(
-                [math.cos(bearing + turn), math.sin(bearing + turn)]
-            )
-            out.move_to(spot[0], spot[1], random.uniform(0, math.tau))
-            random.choice(FURNITURE)(out, random)
-    if distance > 1.8 and random.random() < 0.08:
-        out.move_to(figure.head[0], figure.head[1], bearing)
-        height = min(view.position[2], figure.head[2] - 0.6, random.uniform(0.4, 1))
-        size = 0.5, random.uniform(0.5, 2), max(height, 0.1)
-        out.stand(BOX, (-0.8, random.uniform(-0.4, 0.4), 0), size, anything(random))
-    return out.packed()
+def _people(
+    random: Random, place: Place, person: Person, options: TakeOptions
+) -> tuple[Viewpoint, list[Figure]]:
+    """The nearest comes first."""
+    figure, is_on_the_floor = _posed(random, person, options)
+    is_mixed = options.cast is Cast.MIXED
+    may_be_close = is_mixed and options.distances[0] < _FROM_BELOW_METRES
+    from_below = may_be_close and random.random() < _FROM_BELOW_SHARE
+    farthest = _FROM_BELOW_METRES if from_below else _FLOOR_METRES if is_on_the_floor else math.inf
+    view, figure = staging.stage(random, place, figure, _within(options, farthest), from_below)
+    figures, companions = [figure], int(options.cast is Cast.PAIRS)
+    if is_mixed and random.random() < _GROUP_SHARE:
+        companions = random.choice((1, 1, 1, 2, 2, 3))
+    for _ in range(companions):
+        companion, is_child = _somebody(random, options)
+        placed = staging.behind(random, place, view, figures, _posed(random, companion, options)[0])
+        if placed and not (is_child and math.dist(placed.head, view.position) > _CHILD_METRES + 1):
+            figures.append(placed)
+    return view, figures
+
+
+def _within(options: TakeOptions, farthest: float) -> TakeOptions:
+    """Unless the user asked for nothing nearer."""
+    near, far = options.distances
+    return replace(options, distances=(near, min(far, farthest))) if near < farthest else options
+
+
+def _is_hidden(pose: Doubles, view: Viewpoint, depth: Floats) -> bool:
+    row, column = geometry.project(pose[:3], view.pitch, view.roll)
+    if not (0 <= row < len(depth) and 0 <= column < depth.shape[1]):
+        return False
+    own = math.cos(view.pitch) * pose[0] - math.sin(view.pitch) * pose[2]
+    return bool(depth[int(row), int(column)] < own - _HEAD_RADIUS)

@@ -111,7 +111,7 @@ def _scatter(draws: Floats, round_share: float) -> Floats:
 
 
 @compiled
-def _pyramid(image: Floats) -> Floats:
+def pyramid(image: Floats) -> Floats:
     """All levels in one array: the level of side n starts at row 2 * (SIDE - n)."""
     levels = np.zeros((2 * SIDE, SIDE), np.float32)
     levels[:SIDE] = image
@@ -155,4 +155,4 @@ CLOUDS, LEAVES, TILES, WINDOWS, STRIPES, SHELVES, PATCHES, THICKET, COLLAGE = (
 
 
 def texture_bank(random: Random) -> Floats:
-    return np.stack([_pyramid(np.ascontiguousarray(kind(random))) for kind in KINDS])
+    return np.stack([pyramid(np.ascontiguousarray(kind(random))) for kind in KINDS])

@@ -2,7 +2,7 @@
 
 import multiprocessing
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 from functools import partial
@@ -11,14 +11,18 @@ from pathlib import Path
 from PIL import Image
 
 from deckpilot.data.labels import LABELS_FILE, Label, write_labels
+from deckpilot.data.others import writing_others
+from deckpilot.data.photographs import Backgrounds
 from deckpilot.errors import DeckpilotError
 from deckpilot.files import filling_folder
+from deckpilot.geometry import Doubles
 from deckpilot.report.progress import tracked
 from deckpilot.scene.takes import FRAMES_PER_TAKE, TakeOptions, render_take
 
 MAX_FRAMES = 2_000_000
 _USUAL = TakeOptions()
 _FRAMES_PER_JOB = 20 * FRAMES_PER_TAKE
+_Rendered = tuple[Label, tuple[Doubles, ...]]  # and the other people
 
 
 def render_dataset(
@@ -27,8 +31,11 @@ def render_dataset(
     seed: int,
     options: TakeOptions = _USUAL,
     jobs: int | None = None,
+    backgrounds: Sequence[Path] = (),
 ) -> None:
     """The result depends on neither `jobs` nor the machine's core count.
+
+    `backgrounds` are folders of photographs and panoramas that show nobody.
 
     Different seeds share no person and no room. With more than one job, call this under
     `if __name__ == "__main__":`, as for any pool of processes.
@@ -37,16 +44,25 @@ def render_dataset(
         raise DeckpilotError(f"the number of frames must be 1 to {MAX_FRAMES:,}")
     if (folder / LABELS_FILE).exists():
         raise DeckpilotError(f"{folder} already holds a data set; give a new or empty folder")
+    photographs = Backgrounds(backgrounds)
     with filling_folder(folder, LABELS_FILE) as staging:
         (staging / "images").mkdir()
         recipe = {"command": "render", "frames": frames, "seed": seed} | asdict(options)
-        write_labels(staging, _labels(staging, frames, seed, options, jobs), recipe)
+        recipe["backgrounds"] = len(photographs.paths)
+        work = partial(_render_part, staging, seed, options, photographs)
+        with writing_others(staging) as write_others:
+
+            def labels() -> Iterator[Label]:
+                for label, others in _rendered(work, frames, jobs):
+                    write_others(label.image, others)
+                    yield label
+
+            write_labels(staging, labels(), recipe)
 
 
-def _labels(
-    folder: Path, frames: int, seed: int, options: TakeOptions, jobs: int | None
-) -> Iterator[Label]:
-    work = partial(_render_part, folder, seed, options)
+def _rendered(
+    work: Callable[[range], list[_Rendered]], frames: int, jobs: int | None
+) -> Iterator[_Rendered]:
     first, *parts = (
         range(frames)[n : n + _FRAMES_PER_JOB] for n in range(0, frames, _FRAMES_PER_JOB)
     )
@@ -68,15 +84,18 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _render_part(folder: Path, seed: int, options: TakeOptions, numbers: range) -> list[Label]:
+def _render_part(
+    folder: Path, seed: int, options: TakeOptions, photographs: Backgrounds, numbers: range
+) -> list[_Rendered]:
     labels = []
     for first in numbers[::FRAMES_PER_TAKE]:
         take = first // FRAMES_PER_TAKE
         name = f"s{seed}t{take}"
         for number, frame in zip(
-            range(first, numbers.stop), render_take(seed, take, options), strict=False
+            range(first, numbers.stop), render_take(seed, take, options, photographs), strict=False
         ):
             image = f"images/{number:07}.png"
-            Image.fromarray(frame.image).save(folder / image, compress_level=1)
-            labels.append(Label(image, frame.pose, frame.pitch, frame.roll, name, name))
+            Image.fromarray(frame.image).save(folder / image, compress_level=0)  # noise packs badly
+            label = Label(image, frame.pose, frame.pitch, frame.roll, name, name)
+            labels.append((label, frame.others))
     return labels
