@@ -23,8 +23,8 @@ def cycles_of(network, folder):
     ("architecture", "recorded"),
     [
         (Architecture("160x32", stateful=True), 688_496),
-        (Architecture("160x16"), 238_796),
-        (Architecture("80x32"), 205_920),
+        (Architecture("160x16"), 236_409),
+        (Architecture("80x32"), 203_394),
     ],
 )
 def test_frontnets_are_no_slower(tmp_path, architecture, recorded):
@@ -35,7 +35,7 @@ def test_frontnets_are_no_slower(tmp_path, architecture, recorded):
 
 
 @pytest.mark.parametrize(
-    ("name", "recorded"), [("dronet", 2_244_774), ("dronet_depthwise", 1_143_719)]
+    ("name", "recorded"), [("dronet", 2_235_632), ("dronet_depthwise", 1_143_612)]
 )
 def test_dronets_are_no_slower(shared, tmp_path, name, recorded):
     network = load_network(shared / f"data/nemo/{name}.onnx")

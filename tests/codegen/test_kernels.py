@@ -126,3 +126,18 @@ def test_layers_too_large_for_two_slots_take_turns(tmp_path_factory, shape, spec
     plan = plan_memory(lower(random_network(shape, specs)), 64, L1_FREE_BYTES)
     assert plan.stages[1].tiling.slots == 1
     check(tmp_path_factory, shape, specs)
+
+
+@pytest.mark.parametrize(
+    ("shape", "specs"),
+    [
+        ((1, 3, 5), [conv(64, 1), conv(64, 3)]),
+        ((1, 12, 12), [conv(64), conv(8, 12, padding=0)]),
+        ((1, 8, 324), [conv(4, 1), conv(128, 1), conv(4, 1)]),
+    ],
+    ids=["prefetched weights", "a tile of weights", "a band"],
+)
+def test_transfers_too_long_for_one_command_are_split(tmp_path_factory, shape, specs):
+    stages = lower(random_network(shape, specs))
+    assert max(max(len(s.weights), s.output.size // shape[1]) for s in stages) > 2**15
+    check(tmp_path_factory, shape, specs)

@@ -21,6 +21,7 @@ from deckpilot.firmware.messages import (
     Attitude,
     Flag,
     FramePart,
+    Log,
     Prediction,
     SetCamera,
     SetCrop,
@@ -296,6 +297,44 @@ def test_a_client_reconnects_with_another_clock(bench):
     assert (received[-1].flags, received[-1].pitch) == (0, pytest.approx(0.2))
 
 
+@pytest.mark.parametrize("silence", [0, 2.5])
+def test_a_client_that_vanished_does_not_lock_the_next_one_out(bench, silence):
+    bench.deck.camera_stalled = bool(silence)
+    bench.image.run(silence)
+    bench.deck.disconnect(abruptly=True)
+    bench.deck.connect()
+    bench.image.send(StatusRequest(5))
+    assert [m.token for _, m in bench.image.run(1.1) if isinstance(m, Status)] == [5]
+
+
+def test_only_a_connected_client_that_gets_nothing_else_is_probed(bench):
+    bench.deck.camera_stalled = True
+    bench.image.run(0.1)
+    probes = bench.image.run(3.2)
+    assert [message.rest for _, message in probes if isinstance(message, Log)] == [b""] * 3
+    bench.deck.camera_stalled = False
+    assert not any(isinstance(message, Log) for _, message in bench.fly(1.5)[5:])
+
+
+@pytest.mark.parametrize("wifi", [True, False])
+def test_the_uarts_wire_is_left_to_a_lighthouse_deck(builds, wifi):
+    image = RunningImage(builds("tiny"), wifi=wifi, lighthouse=True)
+    image.deck.uart_write(Random(0).randbytes(3000))  # what the STM32 tells that deck
+    image.deck.run(0.4)
+    assert not image.deck.drives_uart
+
+
+def test_the_uart_is_driven_only_while_it_is_spoken_to(builds):
+    image = RunningImage(builds("tiny"), wifi=False)
+    image.boot()
+    assert image.deck.drives_uart
+    image.deck.camera_stalled = True
+    image.run(2.1)
+    assert not image.deck.drives_uart
+    image.send(StatusRequest(6))
+    assert [m.token for _, m in image.run(0.05) if isinstance(m, Status)] == [6]
+
+
 def test_a_camera_that_stops_is_restarted(bench):
     before = bench.predictions(0.1)[-1]
     bench.deck.camera_stalled = True
@@ -331,6 +370,21 @@ def test_a_frame_cut_short_never_yields_a_torn_prediction(builds, bench, phase):
     predictions = bench.predictions(0.25)
     whole = session.run(np.array(rendered())[:, None, 33:129, 1:-1], np.zeros((10, 0), "f"))
     assert len(predictions) >= 7
+    assert all(prediction.outputs.tolist() in whole.tolist() for prediction in predictions)
+
+
+def test_a_frame_cut_after_a_few_rows_yields_no_shifted_prediction(builds, bench):
+    session = Session(load_onnx(builds("tiny") / "model.onnx"))
+    bench.fly(0.2, SetCamera(60, 1, 5000))
+    before, last = (frame.last_pixel_time for frame in bench.deck.frames[-2:])
+    third_row = last + 2 * (last - before) - 159 * 36e-6
+    bench.image.run(third_row - bench.deck.time)
+    bench.deck.camera_stalled = True
+    bench.image.run(0.008)
+    bench.deck.camera_stalled = False
+    predictions = bench.predictions(0.1)
+    whole = session.run(np.array(rendered())[:, None, 33:129, 1:-1], np.zeros((10, 0), "f"))
+    assert len(predictions) >= 4
     assert all(prediction.outputs.tolist() in whole.tolist() for prediction in predictions)
 
 

@@ -35,6 +35,7 @@ static _Alignas(4) uint8_t pixels[244 * 324];
 static uint32_t line[2];
 _Noreturn void deck_run(void) {
     board_start();
+    board_uart_drive(true);
     for (uint32_t pause = 0;; pause += 700) {
         for (uint32_t start = board_micros(); board_micros() - start < pause;) board_wait(100);
         board_capture_begin(pixels, sizeof pixels);
@@ -57,7 +58,10 @@ def network():
 @pytest.fixture(scope="module")
 def image(network, tmp_path_factory):
     folder = tmp_path_factory.mktemp("deck") / "build"
-    assert build(network, folder)[1] is None
+    with pytest.MonkeyPatch.context() as patch:
+        # The UART model cannot be spoken to before the chip has said that it listens.
+        patch.setattr("deckpilot.firmware.config.UART_SPEAKS_UNASKED", True)
+        assert build(network, folder)[1] is None
     return (folder / IMAGE_FILE).read_bytes()
 
 

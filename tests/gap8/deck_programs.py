@@ -28,6 +28,7 @@ HELPER void pause(uint32_t micros) {
     R(TIMER + 4) = 0x27;
     sleep_on(11);
 }
+HELPER void hear(void) { R(PADS + 8) &= ~(3u << 12); }
 HELPER void allow(unsigned event) {
     R(event < 32 ? 0x1A106008 : 0x1A106004) &= ~(1u << event % 32);
 }
@@ -136,9 +137,9 @@ class Scenes:
         main = f"int main(void) {{ switch (scene) {{ {cases} }} return 0; }}"
         self.program = build(folder, DRIVERS + main)
 
-    def run(self, name, seconds=0.0, scene=None):
+    def run(self, name, seconds=0.0, scene=None, **options):
         choice = {self.program.symbols["scene"]: struct.pack("<I", self.names.index(name))}
-        deck = SimulatedDeck(flash_image(self.program, choice), self.program)
+        deck = SimulatedDeck(flash_image(self.program, choice), self.program, **options)
         deck.scene = scene or deck.scene
         deck.run(seconds)
         return deck

@@ -91,16 +91,18 @@ def test_pixels_arrive_as_the_registers_say(scenes, name, shape, arrives):
 
 
 def test_frames_keep_the_sensors_timing(scenes):
-    noise = Noise()
+    noise, slow = Noise(), 50e6 / (1525 * 32_768)  # the true clock is below 50 MHz
     deck = scenes.run("upright", 0.04, noise)
     first, second, *_ = deck.frames
-    assert (noise.exposures[0].seconds, noise.exposures[0].gain) == pytest.approx((0.002, 2), 1e-4)
+    assert (noise.exposures[0].seconds, noise.exposures[0].gain) == pytest.approx(
+        (0.002 * slow, 2), 1e-4
+    )
     assert first.time == noise.exposures[0].time
-    assert second.time - first.time == pytest.approx(0.01, 1e-4)
+    assert second.time - first.time == pytest.approx(0.01 * slow, 1e-4)
     assert first.last_pixel_time - first.time == pytest.approx(81 * 50e-6 + 0.001, 1e-3)
     assert 0 < deck.led[0][0] - first.last_pixel_time < 5e-6
     halved = scenes.run("halved", 0.06).frames
-    assert halved[1].time - halved[0].time == pytest.approx(0.02, 1e-4)
+    assert halved[1].time - halved[0].time == pytest.approx(0.02 * slow, 1e-4)
 
 
 def test_an_interface_enabled_in_mid_frame_waits_for_the_next(scenes):

@@ -4,11 +4,17 @@ import pytest
 from deck_programs import Scenes, shown
 
 from deckpilot.errors import DeckpilotError
+from deckpilot.gap8.deck import SimulatedDeck
+from deckpilot.gap8.image import flash_image
 from deckpilot.gap8.simulator import SimulatorFault
 
 BYTE = 10 / 115_200
+BOOT_HZ = 1525 * 32_768
 SCENES = {
-    "handover": "show(R(GATES)); show(R(TIMER)); show(R(PADS + 4)); show(R(UART + 0x24));",
+    "handover": "show(R(GATES)); show(R(TIMER)); show(R(PADS + 4)); show(R(UART + 0x24));"
+    "show(R(GAP8_FC_FLL + 4)); show(R(GAP8_FC_FLL + 8));",
+    "deaf": "queue(UART, buffer, 4, 0); pause(1000); show(R(UART + 4));",
+    "released": "R(PADS + 4) |= 1u << 30; pause(100000); R(GPIO) |= 1 << 25; pause(1000);",
     "full_speed": "ask_voltage(1200); await(37); gap8_cluster_start(); fll(GAP8_FC_FLL, 250e6);"
     "fll(GAP8_CLUSTER_FLL, 175e6);",
     "same_level": "R(LEVELS) = 13; R(PMU) = 1 << 18 | 7; await(37); show(1);",
@@ -23,7 +29,7 @@ SCENES = {
     "led_pad": "R(PADS) &= ~(3 << 12); led(1); pause(1000); R(PADS) |= 1 << 12;",
     "send": 'queue(UART + TX, "abc", 3, 0); queue(UART + TX, "de", 2, 0); show(R(UART + TX + 8));'
     'await(9); await(9); show(R(UART + 0x20)); pause(1000); queue(UART + TX, "f", 1, 0);',
-    "ring": "pause(1000); queue(UART, buffer, 4, 1); await(8); led(1); pause(1000);"
+    "ring": "hear(); pause(1000); queue(UART, buffer, 4, 1); await(8); led(1); pause(1000);"
     "show(R(UART + 4)); R(UART + 8) = 0x20; show(R(UART + 8));",
 }
 FAULTS = {
@@ -34,6 +40,10 @@ FAULTS = {
     "lowered": (
         "ask_voltage(1200); await(37); fll(GAP8_FC_FLL, 200e6); R(PMU) = 1 << 18 | 7;",
         "at 1000 mV",
+    ),
+    "smaller_divider": (
+        "R(GAP8_FC_FLL + 4) = 0x90002FAF; fll(GAP8_FC_FLL, 50e6);",
+        r"clock of 39\d{7} Hz",
     ),
     "overvolt": ("ask_voltage(1250);", "supply of 1250 mV"),
     "pmu_busy": ("ask_voltage(1200); ask_voltage(1200);", "before the last one"),
@@ -48,10 +58,10 @@ FAULTS = {
     "third": ("for (int i = 0; i < 3; i++) queue(UART, buffer, 4, 0);", "third buffer"),
     "hyperbus": ("queue(0x1A102180, buffer, 4, 0);", "unit 3, which is not modelled"),
     "stale_divider": ("fll(GAP8_FC_FLL, 100e6); queue(UART + TX, out, 1, 0);", r"230\d+ baud"),
-    "stale_receiver": ("fll(GAP8_FC_FLL, 100e6); queue(UART, out, 1, 0);", r"230\d+ baud"),
+    "stale_receiver": ("hear(); fll(GAP8_FC_FLL, 100e6); queue(UART, out, 1, 0);", r"230\d+ baud"),
     "parity": ("R(UART + 0x24) |= 1; queue(UART + TX, out, 1, 0);", "UART format"),
     "uart_pad": ("R(PADS + 4) |= 1u << 30; queue(UART + TX, out, 1, 0);", "UART used while pad 31"),
-    "onto_code": ("queue(UART, (void *)main, 4, 0);", "holds code"),
+    "onto_code": ("hear(); queue(UART, (void *)main, 4, 0);", "holds code"),
     "unread_events": ("queue(UART + TX, out, 1, 1);", "queue full"),
 }
 
@@ -64,7 +74,7 @@ def scenes(tmp_path_factory):
 
 def test_the_bootloader_leaves_its_links_and_its_tick_running(scenes):
     deck = scenes.run("handover", 0.001)
-    assert shown(deck) == [0b11100, 0x15, 0x0F010000, 433 << 16 | 0x306]
+    assert shown(deck) == [0b11100, 0x15, 0x0F010000, 433 << 16 | 0x306, 0x840005F5, 0x81004107]
     assert (deck.millivolts, deck.cluster_hz) == (1000, 0)
 
 
@@ -82,9 +92,9 @@ def test_a_voltage_takes_effect_only_when_its_level_is_entered(scenes):
 @pytest.mark.parametrize(
     ("name", "times"),
     [
-        ("periodic", [0.001, 0.002, 0.003, 0.004]),
-        ("wrap", [1.0]),
-        ("passed", [2**32 / 50e6]),
+        ("periodic", [50_000 * n / BOOT_HZ for n in (1, 2, 3, 4)]),
+        ("wrap", [50e6 / BOOT_HZ]),
+        ("passed", [2**32 / BOOT_HZ]),
         ("reference", [0.5]),
         ("led_pad", [0.001]),
     ],
@@ -120,6 +130,29 @@ def test_a_continuous_buffer_wraps_and_earlier_bytes_are_lost(scenes):
     assert scenes.buffer(deck, 4) == b"5234"
     assert deck.led[0][0] == pytest.approx(0.002 + 4 * BYTE, abs=5e-6)
     assert shown(deck) == [3, 0]
+
+
+def test_the_uart_is_deaf_while_the_hyperbus_has_its_pad(scenes):
+    deck = scenes.run("deaf", 0.0001)
+    deck.uart_write(b"lost")
+    deck.run(0.002)
+    assert shown(deck) == [4]
+
+
+def test_a_lighthouse_deck_tolerates_no_driver_on_its_wire(scenes):
+    with pytest.raises(SimulatorFault, match=r"against the Lighthouse deck, at 0\.05"):
+        scenes.run("handover", 0.2, lighthouse=True)
+    with pytest.raises(SimulatorFault, match=r"against the Lighthouse deck, at 0\.10"):
+        scenes.run("released", 0.2, lighthouse=True)
+
+
+def test_interrupts_are_on_at_the_handover(scenes):
+    image, turn_off = flash_image(scenes.program), (0x30047073).to_bytes(4, "little")
+    assert image.count(turn_off) == 1
+    careless = image.replace(turn_off, (0x13).to_bytes(4, "little"))
+    with pytest.raises(SimulatorFault, match="interrupts are still on"):
+        SimulatedDeck(careless).run(0.001)
+    SimulatedDeck(careless, lenient=True).run(0.001)
 
 
 @pytest.mark.parametrize("name", FAULTS)

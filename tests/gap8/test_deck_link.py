@@ -28,7 +28,7 @@ SCENES = {
     "ready_pad": "R(PADS + 4) &= ~(3 << 16); exchange(); show(1);",
 }
 FAULTS = {
-    "fast": ("spi_settings = 3; exchange();", "SPI clock of 8333"),
+    "fast": ("spi_settings = 3; exchange();", "SPI clock of 8328533"),
     "mode": ("spi_settings |= 1 << 8; exchange();", "in mode 0"),
     "pad": ("R(PADS) |= 1; exchange();", "SPI used while pad 0"),
     "unaligned": ("queue(SPI + TX, out + 2, 4, 0);", "not aligned to 4"),

@@ -37,9 +37,15 @@ ON_CLUSTER = {
     "overwrite_code": ("GAP8_REGISTER(overwrite_code) = 0;", "holds code"),
     "big_frame": ("volatile char frame[800]; frame[zero] = 1; (void)frame;", "stack overflow"),
     "recursion": ("recursion(0); zero = 0;", "stack overflow"),
-    "long_dma": (BEGIN + "gap8_dma_to_l1(L1, l2, 65536 + zero);", "DMA of over 65535"),
+    "long_dma": (BEGIN + "gap8_dma_to_l1(L1, l2, 32768 + zero);", "DMA of over 32764"),
+    "cut_dma": (
+        BEGIN + "GAP8_REGISTER(GAP8_DMA_COMMAND) = 32776 | GAP8_DMA_TO_L1 | GAP8_DMA_INCREMENT;"
+        "GAP8_REGISTER(GAP8_DMA_COMMAND) = (uint32_t)L1;"
+        "GAP8_REGISTER(GAP8_DMA_COMMAND) = (uint32_t)l2;",
+        "would move only 8",
+    ),
     "empty_dma": (BEGIN + "gap8_dma_to_l1(L1, l2, 0);", "has no bytes"),
-    "dma_past_l1": (BEGIN + "gap8_dma_to_l1(L1 + 1, l2, GAP8_L1_FREE_BYTES);", "leaves L1"),
+    "dma_past_l1": (BEGIN + "gap8_dma_to_l1(L1 + GAP8_L1_FREE_BYTES - 7, l2, 8);", "leaves L1"),
     "dma_past_l2": (BEGIN + "gap8_dma_to_l2((void *)0x1C07FFFF, L1, 2);", "leaves L2"),
     "dma_onto_code": (BEGIN + "gap8_dma_to_l2(dma_onto_code, L1, 2);", "holds code"),
     "wide_stride": (

@@ -19,6 +19,7 @@ from deckpilot.graph.states import states_for
 # By the frame's size: the clocks of a line, and the default and the highest frame rate. The binned
 # default leaves 16 ms of exposure, which indoor light needs. All leave a pause between frames.
 _TIMINGS = {(162, 162): (216, 60, 90), (244, 324): (378, 30, 50), (324, 324): (378, 30, 40)}
+UART_SPEAKS_UNASKED = False  # its wire is the Lighthouse deck's too
 _TEST_PITCH, _TEST_ROLL = 0.125, -0.0625
 
 
@@ -105,6 +106,7 @@ def config_header(network: Network, build_id: int, frame_buffers: int = 3) -> st
         "WIFI_KEY_BYTES": wifi.MAX_KEY_BYTES + 1,
         "WIFI_OFF": wifi.OFF,
         "WIFI_ACCESS_POINT": wifi.ACCESS_POINT,
+        "UART_SPEAKS_UNASKED": int(UART_SPEAKS_UNASKED),
         "CPX_MAX_PAYLOAD": MAX_PAYLOAD,
     }
     defines |= {f"CPX_TARGET_{target.name}": target.value for target in Target}

@@ -153,7 +153,7 @@ class FramePart:
 
 @dataclass(frozen=True)
 class Log:
-    """From the deck. The rest is a line of text."""
+    """From the deck. The rest is a line of text; without one, it only probes the link."""
 
     stages: U8
     rest: Rest

@@ -20,13 +20,13 @@ class RunningImage:
     `deck` is the simulator, whose `scene` gives the camera its frames.
     """
 
-    def __init__(self, folder: Path, *, wifi: bool = True) -> None:
+    def __init__(self, folder: Path, *, wifi: bool = True, lighthouse: bool = False) -> None:
         if not (folder / IMAGE_FILE).is_file():
             raise DeckpilotError(f"{folder} has no {IMAGE_FILE}; make it with `deckpilot build`")
         image = (folder / IMAGE_FILE).read_bytes()
         if wifi:
             image = with_wifi(image, Wifi(True, "simulated", "simulated"))
-        self.deck = SimulatedDeck(image, Program.load(folder / PROGRAM_FILE))
+        self.deck = SimulatedDeck(image, Program.load(folder / PROGRAM_FILE), lighthouse=lighthouse)
         self.console = ""  # what the Crazyflie's radio console would show
         self._wifi, self._decoder = wifi, Decoder()
 

@@ -29,7 +29,8 @@ FC_ICACHE_BYTES = 1024
 ICACHE_LINE_BYTES = 16
 ICACHE_WAYS = 4
 
-DMA_MAX_BYTES = 65_535
+# The SDK declares a length of 16 bits. Silicon is reported to keep 15, and to signal success.
+DMA_MAX_BYTES = 32_764
 DMA_BYTES_PER_CYCLE = 8
 DMA_COUNTERS = 16
 

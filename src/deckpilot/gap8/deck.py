@@ -16,18 +16,34 @@ from deckpilot.gap8.wiring import SPI_FRAME_BYTES, Input, Signal, WiredChip
 __all__ = ["Exposure", "Frame", "Scene", "SimulatedDeck", "Wifi", "WifiMode"]
 
 _UART_BYTE_SECONDS = 10 / chip.DECK_BAUD
+# The bootloader hands over with the UART's pin driven, and no image can help that.
+_RELEASE_SECONDS = 0.05
 
 
 class SimulatedDeck:
     """A deck whose bootloader has just started `image`. `program` only names functions in faults.
 
     Times are seconds since that start. `scene` gives the upright picture of each frame.
+    With `lighthouse`, that deck sends on the UART's wire, and driving it is a fault. With
+    `lenient`, the image is spared the hazards that only some chips or moments have.
     """
 
-    def __init__(self, image: bytes, program: Program | None = None) -> None:
+    def __init__(
+        self,
+        image: bytes,
+        program: Program | None = None,
+        *,
+        lighthouse: bool = False,
+        lenient: bool = False,
+    ) -> None:
         self.scene: Scene = lambda frame: np.full((frame.rows, frame.columns), 128, np.uint8)
         self.led: list[tuple[float, bool]] = []
+        self.drives_uart = True
+        self._lighthouse = lighthouse
         self._chip = WiredChip(image, program)
+        if lenient:
+            self._chip.be_lenient()
+        self._chip.at(_RELEASE_SECONDS, self._check_uart_wire)
         self._camera = Himax(self._chip, lambda exposure: self.scene(exposure))
         self._esp32 = Esp32(self._chip)
         self._run_to = 0.0
@@ -36,6 +52,7 @@ class SimulatedDeck:
         self._uart_last_byte_at = 0.0
         self._chip.listeners |= {
             Signal.LED: lambda on: self.led.append((self.time, bool(on))),
+            Signal.UART_DRIVEN: self._note_uart_drive,
             Signal.UART_BYTE: self._collect_uart_byte,
         }
 
@@ -108,8 +125,9 @@ class SimulatedDeck:
     def connect(self) -> None:
         self._esp32.connect()
 
-    def disconnect(self) -> None:
-        self._esp32.disconnect()
+    def disconnect(self, *, abruptly: bool = False) -> None:
+        """After an abrupt loss, the ESP32 serves nobody until it next tries to send a packet."""
+        self._esp32.disconnect(abruptly)
 
     def send(self, packet: Packet) -> None:
         """From the STM32 if that is the packet's source, else from the Wi-Fi client."""
@@ -136,6 +154,14 @@ class SimulatedDeck:
         """Runs of bytes without a pause since the last call, each with the time when it began."""
         bursts, self._uart_bursts = self._uart_bursts, []
         return [(time, bytes(data)) for time, data in bursts]
+
+    def _note_uart_drive(self, driven: int) -> None:
+        self.drives_uart = bool(driven)
+        self._check_uart_wire()
+
+    def _check_uart_wire(self) -> None:
+        if self._lighthouse and self.drives_uart and self.time >= _RELEASE_SECONDS:
+            self._chip.fail("the UART's transmit pin is driven, against the Lighthouse deck")
 
     def _collect_uart_byte(self, byte: int) -> None:
         paused = self.time - self._uart_last_byte_at > 1.05 * _UART_BYTE_SECONDS

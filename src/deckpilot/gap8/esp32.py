@@ -46,6 +46,7 @@ class Esp32:
         self._chip = chip
         self._reachable = False
         self._has_client = False
+        self._holds_dead_client = False  # any live one then waits in the socket's backlog
         self._texts = {command: bytearray(_TEXT_BUFFER_BYTES) for command in (_SET_SSID, _SET_KEY)}
         self._from_host: deque[tuple[float, Packet]] = deque()
         self._from_stm32: deque[tuple[float, Packet]] = deque()
@@ -58,12 +59,15 @@ class Esp32:
         if self._has_client:
             raise DeckpilotError("the simulated deck takes one client; disconnect the first")
         self._has_client = True
-        self._announce(bytes((_CLIENT, 1)))
+        if not self._holds_dead_client:
+            self._announce(bytes((_CLIENT, 1)))
 
-    def disconnect(self) -> None:
-        if self._has_client:
-            self._has_client = False
-            self._from_host.clear()
+    def disconnect(self, abruptly: bool) -> None:
+        was_served = self._has_client and not self._holds_dead_client
+        self._has_client = False
+        self._from_host.clear()
+        self._holds_dead_client |= was_served and abruptly
+        if was_served and not abruptly:
             self._announce(bytes((_CLIENT, 0)))
 
     def send(self, packet: Packet) -> None:
@@ -78,17 +82,29 @@ class Esp32:
         moved = not self.spi.dead
         while moved:
             moved = False
-            if not self._has_client:
+            if self._holds_dead_client:
+                if self._to_host:
+                    self._drop_dead_client()
+            elif not self._has_client:
                 self._to_host.clear()
             elif not self.link_stalled:
                 self.delivered += self._to_host
                 self._to_host.clear()
             sources = [self.spi.received, self._from_itself, self._from_stm32]
-            for queue in sources if self.link_stalled else [*sources, self._from_host]:
+            is_deaf = self.link_stalled or self._holds_dead_client
+            for queue in sources if is_deaf else [*sources, self._from_host]:
                 if queue and self._has_room(queue[0][1].destination):
                     self._forward(*queue.popleft())
                     moved = True
         self.spi.serve()
+
+    def _drop_dead_client(self) -> None:
+        """Only a send that fails does this: the firmware ignores errors in receiving."""
+        self._holds_dead_client = False
+        self._to_host.clear()
+        self._queue_status(bytes((_CLIENT, 0)))
+        if self._has_client:
+            self._queue_status(bytes((_CLIENT, 1)))
 
     def _has_room(self, destination: int) -> bool:
         if destination == Target.GAP8:
@@ -148,7 +164,10 @@ class Esp32:
         self._announce(bytes([_JOINED]) + _STATION_ADDRESS)
 
     def _announce(self, status: bytes) -> None:
+        self._queue_status(status)
+        self.route()
+
+    def _queue_status(self, status: bytes) -> None:
         for destination in (Target.GAP8, Target.STM32):
             packet = Packet(Target.ESP32, destination, Function.WIFI_CONTROL, status)
             self._from_itself.append((self._chip.time, packet))
-        self.route()

@@ -25,6 +25,7 @@ SOURCES = Path(__file__).with_name("sim")
 # The result's type, then those of the arguments.
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "machine_create": (c_void_p, c_uint32),
+    "machine_be_lenient": (None, c_void_p),
     "machine_destroy": (None, c_void_p),
     "machine_run": (c_int, c_void_p, c_uint64, c_uint32),
     "machine_memory": (c_void_p, c_void_p, c_uint32, c_uint32),

@@ -58,6 +58,10 @@ class Chip:
             self._memory(segment.address, segment.size)
             self.write(segment.address, segment.data)
 
+    def be_lenient(self) -> None:
+        """Spare the program the hazards that only some chips or moments have, as GVSoC does."""
+        self._library.machine_be_lenient(self._machine)
+
     def write(self, address: int, data: bytes) -> None:
         """Place data in memory, at no cost in cycles. Code that has run keeps its old meaning."""
         ctypes.memmove(self._memory(address, len(data)), data, len(data))

@@ -139,43 +139,48 @@ INLINE void fetch_weights(const stage_t *stage, const run_t *run, unsigned step)
     const range_t groups = piece(weights->groups, weights->tile_groups, step % tile_count(stage));
     const uint8_t *source = (const uint8_t *)weights->l2 + groups.first * weights->group_bytes;
     int bytes = groups.count * weights->group_bytes;
+    int most = weights->tile_groups * weights->group_bytes;
     if (weights->bytes_per_row) {
         const range_t rows = piece(stage->rows, stage->band_rows, step / tile_count(stage));
         source += rows.first * weights->bytes_per_row;
         bytes = rows.count * weights->bytes_per_row;
+        most = stage->band_rows * weights->bytes_per_row;
     }
-    gap8_dma_to_l1(slot(run, weights->l1, step), source, bytes);
+    gap8_dma_copy(GAP8_DMA_TO_L1, slot(run, weights->l1, step), source, bytes, most);
 }
 
 INLINE void fetch_band(const stage_t *stage, const run_t *run, int band) {
     const tensor_t *input = &stage->input;
     const range_t stored = stored_rows(stage, band);
+    const int most_rows = under(&stage->down, (range_t){0, stage->band_rows}).count;
     uint8_t *target = slot(run, input->l1, band);
     if (input->is_image) {
         /* The DMA strides only on its L2 side, so each row is a command of its own. */
         const range_t rows = clipped(stored, input->rows);
-        const int stride = run->image_row_stride;
+        const int stride = run->image_row_stride, bytes = input->columns * input->pixel_bytes;
         const uint8_t *source = run->image + rows.first * stride;
         target += (rows.first - stored.first) * input->row_bytes;
         target += stage->across.before * input->pixel_bytes;
         for (int row = 0; row < rows.count; row++, source += stride, target += input->row_bytes)
-            gap8_dma_to_l1(target, source, input->columns * input->pixel_bytes);
+            gap8_dma_copy(GAP8_DMA_TO_L1, target, source, bytes, bytes);
     } else if (input->l2) {
-        gap8_dma_to_l1(target, input->l2 + stored.first * input->row_bytes,
-                       stored.count * input->row_bytes);
+        gap8_dma_copy(GAP8_DMA_TO_L1, target, input->l2 + stored.first * input->row_bytes,
+                      stored.count * input->row_bytes, most_rows * input->row_bytes);
     }
     const tensor_t *addend = &stage->addend;
     if (addend->l2) {
-        gap8_dma_to_l1(slot(run, addend->l1, band), addend->l2 + stored.first * addend->row_bytes,
-                       stored.count * addend->row_bytes);
+        gap8_dma_copy(GAP8_DMA_TO_L1, slot(run, addend->l1, band),
+                      addend->l2 + stored.first * addend->row_bytes,
+                      stored.count * addend->row_bytes, most_rows * addend->row_bytes);
     }
 }
 
 INLINE void store_band(const stage_t *stage, const run_t *run, int band) {
     const tensor_t *output = &stage->output;
     const range_t rows = piece(stage->rows, stage->band_rows, band);
-    gap8_dma_to_l2(output->l2 + rows.first * output->row_bytes, slot(run, output->l1, band),
-                   rows.count * output->row_bytes);
+    gap8_dma_copy(GAP8_DMA_TO_L2, slot(run, output->l1, band),
+                  output->l2 + rows.first * output->row_bytes, rows.count * output->row_bytes,
+                  stage->band_rows * output->row_bytes);
 }
 
 INLINE void fill_bytes(const tensor_t *image, volatile uint8_t *bytes, int count) {
@@ -222,8 +227,8 @@ INLINE unsigned start_transfers(const stage_t *stage, const run_t *run, unsigned
         if (tile + 1 == tiles)
             fetch_band(stage, run, band + 1);
     } else if (stage->next_weights.bytes) {
-        gap8_dma_to_l1(run->l1 + stage->next_weights.l1, stage->next_weights.l2,
-                       stage->next_weights.bytes);
+        const prefetch_t *next = &stage->next_weights;
+        gap8_dma_copy(GAP8_DMA_TO_L1, run->l1 + next->l1, next->l2, next->bytes, next->bytes);
     }
     return counter;
 }

@@ -52,6 +52,9 @@ void board_spi_abort(void);
 
 /* The bytes that have arrived. The port holds at least 256 between calls. */
 size_t board_uart_read(uint8_t *bytes, size_t capacity);
+/* Drives the transmit pin, or leaves its wire to other decks, as it does from the start. */
+void board_uart_drive(bool on);
+/* Only while the pin is driven. */
 void board_uart_begin(const void *bytes, size_t count);
 bool board_uart_done(void);
 

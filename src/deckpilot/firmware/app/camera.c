@@ -82,7 +82,11 @@ frame_t *camera_poll(uint32_t now, bool is_wanted) {
     const uint32_t interval = unsteady_frames ? actual.frame_us : now - last_capture;
     const uint32_t periods = (interval + actual.frame_us / 2) / actual.frame_us;
     const uint32_t missed = periods > 1 ? periods - 1 : 0;
-    const bool is_odd = interval + JITTER_US - (1 + missed) * actual.frame_us > 2 * JITTER_US;
+    /* A frame cut after a few rows is filled up by a later one, and so ends almost on time. */
+    const bool spans_frames =
+        !unsteady_frames && now - since + JITTER_US > actual.frame_us + FRAME_ROWS * HIMAX_LINE_US;
+    const bool is_odd =
+        spans_frames || interval + JITTER_US - (1 + missed) * actual.frame_us > 2 * JITTER_US;
     odd_frames = is_odd ? odd_frames + 1 : 0;
     const bool is_torn = is_odd && odd_frames <= FRAMES_TO_REALIGN;
     const bool is_used = is_wanted && !is_torn;

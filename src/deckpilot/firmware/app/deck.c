@@ -5,7 +5,6 @@
 #include "camera.h"
 #include "cpx.h"
 #include "peers.h"
-#include "settings.h"
 #include "wire.h"
 
 #define UART_PART_BYTES 96 /* short, so that a frame holds a prediction up by 8 ms at most */
@@ -13,15 +12,22 @@
 static void poll_uart(void) {
     static uint8_t out[CPX_MAX_PAYLOAD] __attribute__((aligned(4)));
     static uint32_t log_cursor;
-    static bool is_sending;
+    static bool is_sending, is_driving;
     uint8_t bytes[64];
     for (size_t count; (count = board_uart_read(bytes, sizeof bytes));)
         peer_receive(PEER_UART, bytes, count, false);
 
-    /* The Lighthouse deck uses the same wires. So the UART speaks unasked only if it is the sole
-     * link. */
-    if ((is_sending && !board_uart_done()) ||
-        (settings.wifi_mode != WIFI_OFF && !peer_is_listening(PEER_UART)))
+    if (is_sending && !board_uart_done())
+        return;
+    is_sending = false;
+    /* The Lighthouse deck sends on the same wire, and even an idle UART holds it high. So the pin
+     * is driven only while valid messages show that the other end is a peer. */
+    const bool is_wanted = UART_SPEAKS_UNASKED || peer_is_listening(PEER_UART);
+    if (is_wanted != is_driving) {
+        board_uart_drive(is_driving = is_wanted);
+        return; /* a line that was floating must rest before its first byte */
+    }
+    if (!is_driving)
         return;
     size_t length = peer_compose(PEER_UART, out, UART_PART_BYTES);
     const char *line = length ? NULL : log_peek(&log_cursor);

@@ -9,14 +9,16 @@
 #include "wire.h"
 
 #define SILENCE_US (2 * SECONDS)
+/* The ESP32 serves one client, and lets go of a dead one only when a send to it fails. */
+#define PROBE_US (1 * SECONDS)
 
 _Static_assert(sizeof(prediction_t) + MESSAGE_OVERHEAD <= CPX_MAX_PAYLOAD, "too many outputs");
 
 typedef struct {
     wire_parser_t parser;
     peer_clock_t clock;
-    bool listening, wants_status;
-    uint32_t heard_us, token;
+    bool connected, listening, wants_status, needs_probe;
+    uint32_t heard_us, sent_us, token;
     const prediction_t *prediction;
 } peer_t;
 
@@ -78,7 +80,10 @@ void peer_receive(peer_id_t id, const uint8_t *bytes, size_t count, bool is_pack
     }
 }
 
-void peer_forget(peer_id_t id) {
+void peer_connect(peer_id_t id, bool connected) {
+    peers[id].connected = connected;
+    peers[id].needs_probe = false;
+    peers[id].sent_us = board_micros();
     if (stream.peer == &peers[id]) {
         release_stream();
         stream.every = 0;
@@ -91,7 +96,8 @@ bool peer_is_listening(peer_id_t id) {
 
 bool peer_has_output(peer_id_t id) {
     const peer_t *peer = &peers[id];
-    return peer->prediction || peer->wants_status || (stream.frame && stream.peer == peer);
+    return peer->prediction || peer->wants_status || peer->needs_probe ||
+           (stream.frame && stream.peer == peer);
 }
 
 static size_t compose_prediction(peer_t *peer, uint8_t *out) {
@@ -136,12 +142,19 @@ static size_t compose_frame_part(uint8_t *out, size_t part_bytes) {
 
 size_t peer_compose(peer_id_t id, uint8_t *out, size_t part_bytes) {
     peer_t *peer = &peers[id];
+    if (!peer_has_output(id))
+        return 0;
+    peer->sent_us = board_micros();
+    peer->needs_probe = false;
     /* Statuses come first: they are rare, and predictions alone can fill the UART. */
     if (peer->wants_status)
         return compose_status(peer, out);
     if (peer->prediction)
         return compose_prediction(peer, out);
-    return peer_has_output(id) ? compose_frame_part(out, part_bytes) : 0;
+    if (peer_has_output(id))
+        return compose_frame_part(out, part_bytes);
+    const log_message_t probe = {bring_up_stages()};
+    return wire_write(out, MESSAGE_LOG, &probe, sizeof probe, NULL, 0);
 }
 
 void peers_offer_frame(frame_t *frame) {
@@ -161,6 +174,7 @@ void peers_offer_prediction(const prediction_t *prediction) {
 
 void peers_expire(uint32_t now) {
     for (peer_t *peer = peers; peer < peers + PEERS; peer++) {
+        peer->needs_probe |= peer->connected && later_by(now, peer->sent_us) >= PROBE_US;
         if (peer->listening && later_by(now, peer->heard_us) > SILENCE_US) {
             peer->listening = peer->wants_status = false;
             peer->prediction = NULL;

@@ -13,8 +13,8 @@ typedef enum { PEER_HOST, PEER_STM32, PEER_UART, PEERS } peer_id_t;
 
 /* The next bytes of a stream or, with `is_packet`, bytes that hold only whole messages. */
 void peer_receive(peer_id_t id, const uint8_t *bytes, size_t count, bool is_packet);
-/* For a new client, which must not be sent the frames that the last one asked for. */
-void peer_forget(peer_id_t id);
+/* A client has come or gone. A new one is not sent the frames that the last one asked for. */
+void peer_connect(peer_id_t id, bool connected);
 bool peer_is_listening(peer_id_t id);
 bool peer_has_output(peer_id_t id);
 /* Writes the most urgent message for the peer, and returns its length, or 0. Frames are cut into

@@ -42,6 +42,6 @@ void wifi_receive(const uint8_t *bytes, size_t count) {
         bring_up_report(STAGE_WIFI, true, "Wi-Fi joined");
     if (count >= 2 && bytes[0] == CLIENT) {
         log_line(bytes[1] ? "Wi-Fi client connected" : "Wi-Fi client left");
-        peer_forget(PEER_HOST);
+        peer_connect(PEER_HOST, bytes[1]);
     }
 }

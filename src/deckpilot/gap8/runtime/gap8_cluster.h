@@ -26,6 +26,7 @@
 #define GAP8_EVENT_BARRIER (1u << 16)
 
 #define GAP8_DMA_TO_L1 (1u << 16)
+#define GAP8_DMA_TO_L2 0u
 #define GAP8_DMA_INCREMENT (1u << 17)
 #define GAP8_DMA_2D (1u << 18)
 #define GAP8_DMA_RAISE_EVENT (1u << 19)
@@ -60,7 +61,7 @@ static inline unsigned gap8_dma_begin(void) {
 static inline void gap8_dma_push(uint32_t direction, const void *l1, const void *l2,
                                  uint32_t bytes) {
     if (bytes > GAP8_DMA_MAX_BYTES) {
-        __builtin_trap(); /* The count would spill into the command's flags. */
+        __builtin_trap(); /* The chip would move only a part, and say nothing. */
     }
     GAP8_COMPILER_BARRIER();
     GAP8_REGISTER(GAP8_DMA_COMMAND) = bytes | direction | GAP8_DMA_INCREMENT | GAP8_DMA_RAISE_EVENT;
@@ -76,7 +77,21 @@ static inline void gap8_dma_to_l1(void *l1, const void *l2, uint32_t bytes) {
 }
 
 static inline void gap8_dma_to_l2(void *l2, const void *l1, uint32_t bytes) {
-    gap8_dma_push(0, l1, l2, bytes);
+    gap8_dma_push(GAP8_DMA_TO_L2, l1, l2, bytes);
+}
+
+/* As those two, for any length up to `most`, a constant that spares short transfers the loop. */
+static inline __attribute__((always_inline)) void
+gap8_dma_copy(uint32_t direction, const void *l1, const void *l2, uint32_t bytes, uint32_t most) {
+    while (most > GAP8_DMA_MAX_BYTES && bytes > GAP8_DMA_MAX_BYTES) {
+        bytes -= GAP8_DMA_MAX_BYTES;
+        gap8_dma_push(direction, (const uint8_t *)l1 + bytes, (const uint8_t *)l2 + bytes,
+                      GAP8_DMA_MAX_BYTES);
+    }
+    if (bytes > GAP8_DMA_MAX_BYTES) {
+        __builtin_unreachable();
+    }
+    gap8_dma_push(direction, l1, l2, bytes);
 }
 
 /* Sleeps until the counter's transfers, if any, have ended, and frees it. */

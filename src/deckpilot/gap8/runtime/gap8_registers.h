@@ -32,6 +32,8 @@
 #define GAP8_FLL_DIVIDER_SHIFT 26
 #define GAP8_FLL_GATE_UNTIL_LOCKED (1u << 30)
 #define GAP8_FLL_CLOSED_LOOP (1u << 31)
+/* Loop gain 7, 16 cycles to gain or lose lock, tolerance 256, dithering: the vendor's settings. */
+#define GAP8_FLL_LOOP_SETTINGS (7u | 16u << 4 | 16u << 10 | 256u << 16 | 1u << 31)
 
 #define GAP8_CLUSTER_ISOLATION 0x1A10400C
 #define GAP8_POWER 0x1A104070

@@ -11,8 +11,6 @@
 /* The software event that means "a task is ready" on the cluster and "it is done" on the FC. */
 #define GAP8_TASK_EVENT 0
 
-/* Loop gain 7, 16 cycles to gain or lose lock, tolerance 256, dithering: the vendor's settings. */
-#define GAP8_FLL_LOOP_SETTINGS (7u | 16u << 4 | 16u << 10 | 256u << 16 | 1u << 31)
 #define GAP8_FLL_INTEGRATOR_AT_50_MHZ (332u << 16)
 
 typedef struct {

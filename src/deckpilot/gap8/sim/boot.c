@@ -24,13 +24,14 @@ static void let_through(Machine *m, unsigned event) {
 }
 
 static void leave_clocks(Machine *m) {
-    uint32_t multiplier = 8ull * BOOTLOADER_HZ / GAP8_REFERENCE_HZ;
+    uint32_t multiplier = BOOTLOADER_HZ / GAP8_REFERENCE_HZ;
     m->soc.fll[GAP8_FLL_STATUS / 4] = multiplier;
-    m->soc.fll[GAP8_FLL_FACTORS / 4] = GAP8_FLL_CLOSED_LOOP | GAP8_FLL_GATE_UNTIL_LOCKED |
-                                       4u << GAP8_FLL_DIVIDER_SHIFT | multiplier;
+    m->soc.fll[GAP8_FLL_FACTORS / 4] =
+        GAP8_FLL_CLOSED_LOOP | 1u << GAP8_FLL_DIVIDER_SHIFT | multiplier;
+    m->soc.fll[GAP8_FLL_LOOP / 4] = GAP8_FLL_LOOP_SETTINGS;
     m->io.timers[0].control = TIMER_RUN | TIMER_RAISES_EVENT | TIMER_WRAPS_AT_COMPARE;
     m->io.timers[0].compare = BOOTLOADER_HZ / TICK_HZ - 1;
-    set_soc_clock(m, GAP8_REFERENCE_HZ * multiplier / 8);
+    set_soc_clock(m, GAP8_REFERENCE_HZ * multiplier);
 
     /* The bootloader sets no voltage, and no source gives the one after a reset: take the worst. */
     supply_reset(&m->io.supply, LOW_MILLIVOLTS);
@@ -60,12 +61,14 @@ static void leave_links(Machine *m) {
     m->io.spi.divider = 3; /* It asks for 10 MHz. */
     m->io.uart.setup =
         (BOOTLOADER_HZ / GAP8_DECK_BAUD - 1) << 16 | UART_8N1 | UART_SENDS | UART_RECEIVES;
+    pins->reported[SIGNAL_UART_DRIVEN] = true;
 }
 
 EXPORT void deck_leave_bootloader(Machine *m) {
     m->io.on_deck = true;
     m->fc_icache.enabled = true;
     m->fc.interrupt_mask = EVENT_SOC_QUEUE;
+    m->fc.interrupts_on = true;
     leave_clocks(m);
     leave_links(m);
 }

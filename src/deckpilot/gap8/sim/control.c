@@ -8,6 +8,7 @@
 #define CSR_VECTOR_BASE 0x305
 #define CSR_HART 0xF14
 #define INTERRUPTS_ON 9u /* In user and in machine mode. */
+#define MACHINE_INTERRUPTS_ON 8u
 #define SHORTEST_LOOP 3
 
 uint32_t access_csr(Machine *m, Core *core, uint32_t word, uint32_t operand) {
@@ -21,7 +22,9 @@ uint32_t access_csr(Machine *m, Core *core, uint32_t word, uint32_t operand) {
         if (kind != 3 && operand & INTERRUPTS_ON) {
             fault(m, core, "enabling interrupts, which are not modelled");
         }
-        return 0;
+        uint32_t status = core->interrupts_on ? MACHINE_INTERRUPTS_ON : 0;
+        core->interrupts_on &= !(kind == 1 || (kind == 3 && operand & MACHINE_INTERRUPTS_ON));
+        return status;
     }
     if (number != CSR_VECTOR_BASE) {
         fault(m, core, "%s of CSR 0x%03x, which is not modelled", writes ? "write" : "read",
@@ -29,6 +32,9 @@ uint32_t access_csr(Machine *m, Core *core, uint32_t word, uint32_t operand) {
     }
     uint32_t old = core->vector_base;
     core->vector_base = kind == 1 ? operand : kind == 2 ? old | operand : old & ~operand;
+    if (core->vector_base != old && core->interrupts_on && !m->is_lenient) {
+        fault(m, core, "changing the vector base while the bootloader's interrupts are still on");
+    }
     return old;
 }
 

@@ -3,8 +3,10 @@
 
 #define CORE_QUEUE_DEPTH 2
 #define LONGEST_ROW 0x7FFF
+#define LENGTH_FIELD 0xFFFF
+#define LENGTH_KEPT 0x7FFF
 #define KNOWN_COMMAND_BITS                                                                         \
-    (GAP8_DMA_MAX_BYTES | GAP8_DMA_TO_L1 | GAP8_DMA_INCREMENT | GAP8_DMA_2D | GAP8_DMA_RAISE_EVENT)
+    (LENGTH_FIELD | GAP8_DMA_TO_L1 | GAP8_DMA_INCREMENT | GAP8_DMA_2D | GAP8_DMA_RAISE_EVENT)
 
 /* A core owns the DMA for as long as it holds a counter. */
 static void claim(Machine *m, Core *core) {
@@ -41,7 +43,7 @@ static void free_counters(Machine *m, Core *core, uint32_t counters) {
 }
 
 static Transfer parse_command(Machine *m, Core *core, const uint32_t *words) {
-    uint32_t command = words[0], bytes = command & GAP8_DMA_MAX_BYTES;
+    uint32_t command = words[0], bytes = command & LENGTH_FIELD;
     bool rows = command & GAP8_DMA_2D;
     Transfer transfer = {
         .l1 = words[1],
@@ -59,6 +61,10 @@ static Transfer parse_command(Machine *m, Core *core, const uint32_t *words) {
     }
     if (!bytes || command & ~KNOWN_COMMAND_BITS || !(command & GAP8_DMA_INCREMENT)) {
         fault(m, core, "DMA command 0x%08x has no bytes or unknown flags", command);
+    }
+    if (bytes > LENGTH_KEPT && !m->is_lenient) {
+        fault(m, core, "DMA of %u bytes, of which the chip would move only %u", bytes,
+              bytes & LENGTH_KEPT);
     }
     if (rows && (transfer.row_bytes - 1 >= LONGEST_ROW || transfer.stride > LONGEST_ROW ||
                  bytes % transfer.row_bytes)) {

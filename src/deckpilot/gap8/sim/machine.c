@@ -104,6 +104,10 @@ EXPORT Machine *machine_create(uint32_t entry) {
     return m;
 }
 
+EXPORT void machine_be_lenient(Machine *m) {
+    m->is_lenient = true;
+}
+
 EXPORT void machine_destroy(Machine *m) {
     free(m);
 }

@@ -61,6 +61,7 @@ typedef struct {
     uint32_t stopped_pc;
 
     uint32_t events, event_mask, interrupt_mask;
+    bool interrupts_on;
     bool keeps_events; /* The present sleep does not clear what ends it. */
     uint32_t boot_base, vector_base;
     uint32_t stack_base, stack_bytes;
@@ -125,6 +126,7 @@ struct Machine {
     unsigned soc_event_count;
 
     Peripherals io;
+    bool is_lenient; /* It spares a program the hazards that only some chips or moments have. */
 
     bool exited;
     uint32_t exit_status;
@@ -204,6 +206,7 @@ void fc_timers_plan(Machine *m);
 bool fc_timer_access(Machine *m, Access *access);
 
 /* pins.c, pwm.c */
+unsigned pad_function(const Pins *pins, unsigned pad);
 void require_pads(Machine *m, const char *peripheral, unsigned first, unsigned last);
 void report_outputs(Machine *m);
 void sample_inputs(Machine *m);

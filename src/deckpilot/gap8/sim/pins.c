@@ -17,7 +17,7 @@ enum { PAD_LED = 6, PAD_REQUEST = 7, PAD_CAMERA_CLOCK = 23, PAD_READY = 24 };
 enum { AS_PERIPHERAL, AS_GPIO };
 enum { FALLING, RISING, EITHER };
 
-static unsigned pad_function(const Pins *pins, unsigned pad) {
+unsigned pad_function(const Pins *pins, unsigned pad) {
     return pins->pad_functions[pad / 16] >> pad % 16 * 2 & 3;
 }
 
@@ -46,6 +46,8 @@ void report_outputs(Machine *m) {
     report(m, SIGNAL_LED, drives(pins, GPIO_LED, PAD_LED) && pins->driven >> GPIO_LED & 1);
     report(m, SIGNAL_REQUEST,
            drives(pins, GPIO_REQUEST, PAD_REQUEST) && pins->driven >> GPIO_REQUEST & 1);
+    report(m, SIGNAL_UART_DRIVEN,
+           pad_function(pins, PAD_UART_TX) != AS_GPIO || drives(pins, GPIO_UART_TX, PAD_UART_TX));
     report(m, SIGNAL_CAMERA_HZ,
            pad_function(pins, PAD_CAMERA_CLOCK) == AS_PERIPHERAL ? pwm_output_hz(m) : 0);
 }

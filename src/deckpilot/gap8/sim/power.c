@@ -28,14 +28,22 @@ static void switch_power(Machine *m, Core *core, uint32_t state) {
     m->power = state;
 }
 
-/* The loop locks at once. */
+static uint32_t fll_hz(uint32_t multiplier, uint32_t divider) {
+    return GAP8_REFERENCE_HZ * multiplier >> (divider ? divider - 1 : 0);
+}
+
+/* The loop locks at once. A real one takes a while, and meanwhile its oscillator's old rate passes
+ * through the new divider, unless the output is gated. */
 static bool fll_access(Machine *m, Access *access, Clock *clock) {
     uint32_t offset = access->address % sizeof clock->fll;
     if (access->store && offset == GAP8_FLL_FACTORS) {
         uint32_t multiplier = bits(access->value, 15, 0);
         uint32_t divider = access->value >> GAP8_FLL_DIVIDER_SHIFT & 15;
-        uint32_t hz = GAP8_REFERENCE_HZ * multiplier >> (divider ? divider - 1 : 0);
+        uint32_t hz = fll_hz(multiplier, divider), before = clock->fll[GAP8_FLL_STATUS / 4];
         check_clock(m, access->core, clock, hz);
+        if (before && !(access->value & GAP8_FLL_GATE_UNTIL_LOCKED)) {
+            check_clock(m, access->core, clock, fll_hz(before, divider));
+        }
         if (clock == &m->soc) {
             set_soc_clock(m, hz);
         } else {

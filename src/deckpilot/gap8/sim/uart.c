@@ -1,8 +1,6 @@
 /* The UART, whose other end speaks 8N1 at the deck's baud rate. */
 #include "machine.h"
 
-#define PAD_RX 30
-#define PAD_TX 31
 #define BITS_PER_BYTE 10
 #define TOLERANCE_PERCENT 2
 
@@ -30,16 +28,19 @@ void uart_step(Machine *m, Task *task) {
     Channel *channel = &m->io.tx[UNIT_UART];
     uart->sending = channel->queued && uart->setup & UART_SENDS && udma_clocked(m, UNIT_UART);
     if (uart->sending) {
-        check_line(m, PAD_TX);
+        check_line(m, PAD_UART_TX);
         send_signal(m, SIGNAL_UART_BYTE, udma_take(m, channel));
         schedule(&m->soc, task, BITS_PER_BYTE * cycles_per_bit(uart));
     }
 }
 
+/* A fault of the silicon ties reception to the function of another pad. */
 void uart_receive(Machine *m, uint8_t byte) {
     Channel *channel = &m->io.rx[UNIT_UART];
-    if (channel->queued && m->io.uart.setup & UART_RECEIVES && udma_clocked(m, UNIT_UART)) {
-        check_line(m, PAD_RX);
+    bool hears = !pad_function(&m->io.pins, PAD_HYPERBUS_DQ6) || m->is_lenient;
+    if (hears && channel->queued && m->io.uart.setup & UART_RECEIVES &&
+        udma_clocked(m, UNIT_UART)) {
+        check_line(m, PAD_UART_RX);
         udma_put(m, channel, byte);
     }
 }

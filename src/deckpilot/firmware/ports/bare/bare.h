@@ -37,6 +37,7 @@ bool cluster_clock_start(void);
 
 /* pins.c */
 void pins_start(void);
+void uart_pad_drive(bool on);
 bool esp_line_is_high(void);
 /* Whether the line has risen since the last call. */
 bool esp_line_has_risen(void);

@@ -17,9 +17,12 @@
 #define READY_GPIO 18
 #define READY (1u << READY_GPIO)
 
+#define UART_TX_AS_INPUT (1u << 30) /* Pad 31 as GPIO 25, in the second word. */
+
 /* Function 0 is SPI1, the camera, its clock, I2C0 and the UART. Pads 4 to 9 are GPIO 0 to 5, pad 24
- * is GPIO 18, and pads 28, 29 and 32 to 42 stay with the HyperBus. */
-static const uint32_t pad_functions[] = {0x00055500, 0x0F010000, 0x003FFFFF, 0};
+ * is GPIO 18, and pads 28, 29 and 32 to 42 stay with the HyperBus. Pad 38 does not: through a fault
+ * of the silicon, the UART receives only while it has function 0. */
+static const uint32_t pad_functions[] = {0x00055500, 0x0F010000 | UART_TX_AS_INPUT, 0x003FCFFF, 0};
 
 void pins_start(void) {
     GAP8_REGISTER(GPIO_OUT) = LED;
@@ -30,6 +33,10 @@ void pins_start(void) {
     GAP8_REGISTER(GPIO_SAMPLED) = READY;
     GAP8_REGISTER(GPIO_EDGES_16_TO_31) = GPIO_RISING_EDGE << 2 * (READY_GPIO - 16);
     GAP8_REGISTER(GPIO_EVENT_ENABLE) = READY;
+}
+
+void uart_pad_drive(bool on) {
+    GAP8_REGISTER(PAD_FUNCTIONS + 4) = pad_functions[1] & ~(on ? UART_TX_AS_INPUT : 0);
 }
 
 static void drive(uint32_t line, bool high) {

@@ -2,7 +2,8 @@
 #include "udma.h"
 
 #define UART_SETUP (UDMA_OWN(UNIT_UART) + 4)
-#define UART_8N1_BOTH_WAYS 0x306
+#define UART_RECEIVES_8N1 0x206
+#define UART_SENDS 0x100u
 #define RING_BYTES 512u
 
 static _Alignas(4) uint8_t ring[RING_BYTES];
@@ -19,7 +20,7 @@ void uart_start(void) {
     event_enable(UDMA_TX_EVENT(UNIT_UART));
     udma_queue(UDMA_RX(UNIT_UART), ring, RING_BYTES, UDMA_REPEAT);
     uint32_t cycles_per_bit = (fc_hz() + BOARD_UART_BAUD / 2) / BOARD_UART_BAUD;
-    GAP8_REGISTER(UART_SETUP) = (cycles_per_bit - 1) << 16 | UART_8N1_BOTH_WAYS;
+    GAP8_REGISTER(UART_SETUP) = (cycles_per_bit - 1) << 16 | UART_RECEIVES_8N1;
 }
 
 size_t board_uart_read(uint8_t *bytes, size_t capacity) {
@@ -39,6 +40,11 @@ size_t board_uart_read(uint8_t *bytes, size_t capacity) {
         bytes[count++] = ring[next_unread++ % RING_BYTES];
     }
     return count;
+}
+
+void board_uart_drive(bool on) {
+    GAP8_REGISTER(UART_SETUP) = (GAP8_REGISTER(UART_SETUP) & ~UART_SENDS) | (on ? UART_SENDS : 0);
+    uart_pad_drive(on);
 }
 
 void board_uart_begin(const void *bytes, size_t count) {

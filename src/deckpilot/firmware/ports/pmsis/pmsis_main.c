@@ -10,6 +10,7 @@
 #define MICROS_PER_TICK (1000000 / configTICK_RATE_HZ)
 #define FIRST_WRAP_MICROS 1000000u
 #define LED PI_GPIO_A2_PAD_14_A2
+#define UART_TX PI_GPIO_A25_PAD_39_A7
 
 static pi_device_t gpio;
 static SemaphoreHandle_t news;
@@ -37,6 +38,7 @@ bool board_start(void) {
     pi_gpio_open(&gpio);
     pi_gpio_pin_configure(&gpio, LED, PI_GPIO_OUTPUT);
     board_led(true);
+    pi_gpio_pin_configure(&gpio, UART_TX, PI_GPIO_INPUT);
     news = xSemaphoreCreateBinary();
     return start_clocks() && port_uart_start() && port_camera_start() && port_spi_start(&gpio);
 }

@@ -12,11 +12,13 @@ bool port_uart_start(void) {
     static struct pi_uart_conf config;
     pi_uart_conf_init(&config);
     config.baudrate_bps = BOARD_UART_BAUD;
-    config.enable_rx = config.enable_tx = 1;
+    config.enable_rx = 1;
+    config.enable_tx = 0;
     pi_open_from_conf(&device, &config);
     if (pi_uart_open(&device) != 0) {
         return false;
     }
+    port_lend_hyperbus(false);
     /* The driver reads fixed lengths and loses what comes between, so the ring bypasses it. */
     hal_soc_eu_clear_fc_mask(SOC_EVENT_UDMA_UART_RX(0));
     udma_enqueue_channel(&uart(0)->udma, (uint32_t)ring, RING_BYTES,
@@ -31,6 +33,20 @@ size_t board_uart_read(uint8_t *bytes, size_t capacity) {
         bytes[count++] = ring[next_unread];
     }
     return count;
+}
+
+void port_lend_hyperbus(bool lent) {
+    pi_pad_set_function(PI_PAD_46_B7_SPIM0_SCK, lent ? PI_PAD_FUNC3 : PI_PAD_FUNC0);
+}
+
+/* As a GPIO, the pad is the input that board_start made it. */
+void board_uart_drive(bool on) {
+    if (on) {
+        hal_uart_tx_enable(0);
+    } else {
+        hal_uart_tx_disable(0);
+    }
+    pi_pad_set_function(PI_PAD_39_A7_UART_TX, on ? PI_PAD_FUNC0 : PI_PAD_FUNC1);
 }
 
 void board_uart_begin(const void *bytes, size_t count) {
