@@ -11,7 +11,7 @@ from deckpilot.dronesim.crazyflie import Crazyflie
 from deckpilot.dronesim.decks import PerfectDeck
 from deckpilot.dronesim.server import Server
 from deckpilot.dronesim.world import World
-from deckpilot.host.addresses import endpoint
+from deckpilot.host.links.addresses import endpoint
 
 
 def until(condition, seconds=30):

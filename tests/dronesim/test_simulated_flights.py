@@ -13,7 +13,7 @@ from deckpilot.dronesim.flight import PAPER_PLAN, simulate
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_model
 from deckpilot.host.flight import FlightPlan
-from deckpilot.host.signals import Interrupts
+from deckpilot.host.flight.signals import Interrupts
 
 
 def phases(flight):

@@ -4,7 +4,7 @@ import cflib.crtp
 import pytest
 from flash_drone import Drone
 
-from deckpilot.host import flash_radio
+from deckpilot.host.flash import radio as flash_radio
 
 
 @pytest.fixture

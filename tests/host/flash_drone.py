@@ -11,6 +11,7 @@ import struct
 import time
 from pathlib import Path
 
+from cflib.crazyflie.mem import _WriteRequest
 from cflib.crtp.crtpstack import CRTPPacket
 
 URI = "radio://0/42/2M/0123456789"
@@ -36,6 +37,8 @@ class Drone:
         self.traits = json.loads((self.folder / "drone.json").read_text())
         if self.traits.get("no_radio"):
             raise Exception("Cannot find a Crazyradio Dongle")
+        if self.traits.get("reworded"):
+            _WriteRequest._get_progress_message = lambda _: "Sending the deck its firmware"
         self.uri = uri
         self.replies = queue.Queue()
         listening_at = _BOOTLOADER_URI if Drone.in_nrf_bootloader else URI

@@ -10,8 +10,9 @@ from commands import _exit, run_json
 from deckpilot.cli import doctor as command
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.messages import Flag, Prediction, Stage, Trait
-from deckpilot.host import doctor, survey
-from deckpilot.host.doctor_by_hand import tilt_check, trim_check, true_elevation
+from deckpilot.host import doctor
+from deckpilot.host.doctor import survey
+from deckpilot.host.doctor.by_hand import tilt_check, trim_check, true_elevation
 from deckpilot.host.links import Links
 from live_sim import listening, simulator
 

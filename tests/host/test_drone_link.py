@@ -9,9 +9,8 @@ import pytest
 from deckpilot.dronesim.supervisor import Info
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.messages import StatusRequest
-from deckpilot.host import cflib_link
-from deckpilot.host.links import connect
-from deckpilot.host.telemetry import HEALTH, DroneClock, Telemetry
+from deckpilot.host.links import connect, crtp
+from deckpilot.host.links.telemetry import HEALTH, DroneClock, Telemetry
 from live_sim import listening, relayed, simulator, until
 
 
@@ -73,7 +72,7 @@ def test_a_driver_that_blocks_as_the_radios_does_holds_up_no_caller(monkeypatch)
         release, sent = threading.Event(), []
         with monkeypatch.context() as patch:
             patch.setattr(
-                cflib_link.TcpDriver, "send_packet", lambda _, p: (release.wait(), sent.append(p))
+                crtp.TcpDriver, "send_packet", lambda _, p: (release.wait(), sent.append(p))
             )
             for speed in range(100):
                 drone.send_velocity((speed, 0, 0), 0)
@@ -84,7 +83,7 @@ def test_a_driver_that_blocks_as_the_radios_does_holds_up_no_caller(monkeypatch)
 
 
 def test_a_silent_peer_is_given_up_and_gets_crtp_back(monkeypatch):
-    monkeypatch.setattr(cflib_link, "ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr(crtp, "ANSWER_SECONDS", 0.2)
     with listening() as (listener, uri):
         with pytest.raises(DeckpilotError, match="does not answer"), connect(uri):
             pass

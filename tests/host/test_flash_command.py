@@ -11,7 +11,7 @@ from commands import failure, run, run_json
 from deckpilot.firmware.build import IMAGE_FILE
 from deckpilot.firmware.wifi import MARKER, Wifi, build_id_of, with_wifi
 from deckpilot.gap8.chip import L2_BASE
-from deckpilot.host import wifi_config
+from deckpilot.host.flash import wifi_config
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import pytest
 from flash_drone import URI
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.host import flash_radio
+from deckpilot.host.flash import radio as flash_radio
 
 IMAGE = random.Random(0).randbytes(4800)
 
@@ -63,6 +63,12 @@ def test_it_fails_when_no_deck_took_the_image(drone, traits, message):
         write()
     assert "\n" not in str(error.value)
     assert not flash.exists()
+
+
+def test_cflibs_messages_may_be_reworded(drone):
+    flash = drone(reworded=True)
+    write()
+    assert flash.read_bytes() == IMAGE
 
 
 def test_a_silent_drone_is_not_waited_for(drone, monkeypatch):

@@ -1,5 +1,6 @@
 import csv
 import math
+import os
 
 import numpy as np
 import pytest
@@ -9,8 +10,8 @@ from hypothesis import strategies as st
 from commands import failure, run_json
 from deckpilot.errors import DeckpilotError
 from deckpilot.host.flight_log import FlightLog
-from deckpilot.host.flight_report import summarise
-from deckpilot.host.flight_report_reader import read_log
+from deckpilot.host.flight_log.reader import read_log
+from deckpilot.host.flight_log.report import summarise
 
 
 def write_log(path):
@@ -46,6 +47,12 @@ def test_page_and_figures(log):
     page = log.with_suffix(".html").read_text()
     assert page.count("<img") == 4
     assert "&lt;script&gt;" in page
+
+
+def test_a_file_name_that_is_not_utf_8(tmp_path):
+    log = write_log(tmp_path / os.fsdecode(b"m\xe4rz.csv"))
+    assert run_json("report", log)["predictions"] == 9
+    assert "Flight m\ufffdrz" in log.with_suffix(".html").read_text()
 
 
 def test_a_log_with_no_flight(tmp_path):

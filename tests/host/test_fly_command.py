@@ -16,8 +16,9 @@ from commands import _exit, failure, run_json
 from deckpilot.dronesim.supervisor import Info
 from deckpilot.firmware.following import Phase
 from deckpilot.firmware.messages import Trait
-from deckpilot.host import doctor, real_flight, signals, status_line
-from deckpilot.host.flight import Progress
+from deckpilot.host import doctor
+from deckpilot.host.flight import Progress, signals, status_line
+from deckpilot.host.flight import real as real_flight
 from live_sim import relayed, simulator, until
 
 

@@ -11,9 +11,9 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.messages import Attitude, Log, SetStream, StatusRequest
 from deckpilot.firmware.wire import Decoder, encode
 from deckpilot.gap8.cpx import Function, Packet, Target, take_frame
-from deckpilot.host import deck_link, streams
-from deckpilot.host.addresses import endpoint, serial_port
-from deckpilot.host.links import Links
+from deckpilot.host.links import Links, streams
+from deckpilot.host.links import deck as deck_link
+from deckpilot.host.links.addresses import endpoint, serial_port
 from live_sim import listening, until
 
 RADIO = "radio://0/80/2M/E7E7E7E701"  # never opened: only the deck's link is used

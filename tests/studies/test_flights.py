@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from commands import run
+from commands import failure, run
 from deckpilot.errors import DeckpilotError
 from deckpilot.graph.onnx_file import is_integer_model, load_onnx, signature_of
 from deckpilot.graph.signature import PITCH, POSE
@@ -53,6 +53,20 @@ def test_it_trains_and_quantises_its_own_model(tmp_path):
     model = load_onnx(trained_model(tmp_path, "stateful", Plan(frames=100, epochs=1), jobs=1))
     assert is_integer_model(model)
     assert (signature_of(model).states, signature_of(model).outputs) == ((PITCH,), POSE)
+
+
+def test_a_users_own_flights_folder_is_not_taken_for_the_study(tmp_path):
+    (tmp_path / "flights").mkdir()
+    (tmp_path / "flights.csv").write_text("mine")
+    with pytest.raises(DeckpilotError, match="already holds other files"):
+        study_flights(tmp_path, SMALL)
+    assert (tmp_path / "flights.csv").read_text() == "mine"
+
+
+def test_a_users_own_report_is_not_taken_for_the_demo(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    assert "already holds other files" in failure("demo", "-o", tmp_path)
+    assert (tmp_path / "report.html").read_text() == "mine"
 
 
 def test_bad_input_is_refused_before_anything_is_written(tmp_path):

@@ -66,15 +66,15 @@ def describe(check: "Check") -> str:
 
 
 def _by_hand(links: "Links", tilt: bool, trim: bool) -> Iterator["Check"]:
-    from deckpilot.host.doctor_by_hand import tilt_check, trim_check, true_elevation
-    from deckpilot.host.survey import survey
+    from deckpilot.host.doctor.by_hand import tilt_check, trim_check, true_elevation
+    from deckpilot.host.doctor.survey import take_survey
 
     if not (tilt or trim):
         return
     drone, deck = links.drone, links.deck
     if tilt:
         _ask("Hold the drone with its camera looking about 20 degrees down, and press Enter.")
-        yield tilt_check(survey(drone, deck, 1).predictions)
+        yield tilt_check(take_survey(drone, deck, 1).predictions)
     if trim:
         _ask(
             "Stand the drone on a shelf near head height. Mark a spot about 2 m straight ahead of "
@@ -86,7 +86,7 @@ def _by_hand(links: "Links", tilt: bool, trim: bool) -> Iterator["Check"]:
         )
         _ask(f"Press Enter, then stand still on the spot within {_WALK_SECONDS} s, facing it.")
         time.sleep(_WALK_SECONDS)
-        yield trim_check(survey(drone, deck, 2).predictions, elevation)
+        yield trim_check(take_survey(drone, deck, 2).predictions, elevation)
         print("Put the drone back on the floor before you fly.", file=sys.stderr)
 
 

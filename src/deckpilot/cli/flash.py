@@ -28,7 +28,7 @@ def flash(
     """Write a build to the AI-deck over the radio, and check that it starts."""
     from deckpilot.firmware.wifi import Wifi
     from deckpilot.host import flash as flashing
-    from deckpilot.host.wifi_config import access_point, key_file
+    from deckpilot.host.flash.wifi_config import access_point, key_file
     from deckpilot.report.progress import progress_bar
 
     if no_wifi and join is not None:

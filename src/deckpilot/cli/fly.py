@@ -142,8 +142,8 @@ def _fly_real(
     from deckpilot.host.doctor import examine, require_passed
     from deckpilot.host.flash import read_image
     from deckpilot.host.flight import check_model
+    from deckpilot.host.flight.real import describe_plan, fly_and_close, require_ordinary
     from deckpilot.host.links import Links
-    from deckpilot.host.real_flight import describe_plan, fly_and_close, require_ordinary
 
     traits = _traits(model) if model else None
     build_id = build_id_of(read_image(model)) if model and model.is_dir() else None

@@ -18,7 +18,7 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Plot a flight as one HTML page."""
-    from deckpilot.host.flight_report import report_flight
+    from deckpilot.host.flight_log.report import report_flight
 
     page = output or log.with_suffix(".html")
     summary = report_flight(log, page)

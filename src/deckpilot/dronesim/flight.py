@@ -20,7 +20,7 @@ from deckpilot.firmware.following import Phase
 from deckpilot.firmware.messages import Prediction
 from deckpilot.geometry import Doubles
 from deckpilot.host.flight import FlightPlan, Progress, fly
-from deckpilot.host.signals import Interrupts
+from deckpilot.host.flight.signals import Interrupts
 
 PAPER_SECONDS = 10.0
 PAPER_PLAN = FlightPlan(replace(PRESETS["paper"], duration=PAPER_SECONDS))

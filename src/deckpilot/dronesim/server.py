@@ -16,7 +16,7 @@ from deckpilot.dronesim.world import World
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.wire import Decoder, encode
 from deckpilot.gap8.cpx import CpxError, Function, Packet, Target, take_frame
-from deckpilot.host.cflib_link import RETURN_CRTP, TAKE_CRTP
+from deckpilot.host.links.crtp import RETURN_CRTP, TAKE_CRTP
 
 LOOPBACK = "127.0.0.1"
 _STEP_SECONDS = 0.005

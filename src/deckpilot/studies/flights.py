@@ -7,12 +7,13 @@ from onnx import ModelProto
 from deckpilot import shipped
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_model
+from deckpilot.files import claim_folder
 from deckpilot.firmware.config import can_follow
 from deckpilot.graph.onnx_file import signature_of
 from deckpilot.graph.signature import PITCH
 from deckpilot.studies.flights_plan import Plan
-from deckpilot.studies.flights_report import write_report
-from deckpilot.studies.flights_runs import FLIGHTS_FOLDER, Results, fly_all
+from deckpilot.studies.flights_report import FOLDER, write_report
+from deckpilot.studies.flights_runs import Results, fly_all
 
 _WHOLE = Plan()
 
@@ -32,7 +33,7 @@ def study_flights(
     """
     paths = {"stateless": stateless, "stateful": stateful, "shipped": Path(shipped.NAME)}
     models = {name: _checked(path, name) for name, path in paths.items() if path}
-    _claim(folder)
+    claim_folder(folder, FOLDER)
     for name in dict.fromkeys(trial.contender.model for trial in plan.trials):
         if name and name not in models:
             from deckpilot.studies.flights_models import trained_model  # only this loads torch
@@ -52,11 +53,3 @@ def _checked(path: Path, name: str) -> ModelProto:
         has = "a" if name == "stateless" else "no"
         raise DeckpilotError(f"{path} has {has} pitch input; give --{name} another model")
     return model
-
-
-def _claim(folder: Path) -> None:
-    if folder.is_file():
-        raise DeckpilotError(f"{folder} is a file; give the name of a folder to write")
-    if folder.exists() and any(folder.iterdir()) and not (folder / FLIGHTS_FOLDER).is_dir():
-        raise DeckpilotError(f"{folder} already holds other files; give a new or empty folder")
-    (folder / FLIGHTS_FOLDER).mkdir(parents=True, exist_ok=True)

@@ -10,12 +10,18 @@ from matplotlib.figure import Figure
 
 from deckpilot.dronesim.flight import PAPER_PLAN
 from deckpilot.dronesim.scenarios import CHANGE_BEGINS, CHANGE_ENDS, Scenario
-from deckpilot.files import replacing_file
+from deckpilot.files import FolderKind, adding_to_folder
 from deckpilot.report.page import Picture, Section, Table, write_page
 from deckpilot.studies.flights_plan import CONTENDERS
-from deckpilot.studies.flights_runs import TIMES, Outcome, Results
+from deckpilot.studies.flights_runs import FLIGHTS_FOLDER, TIMES, Outcome, Results
 
 PAGE_FILE = "index.html"
+FOLDER = FolderKind(
+    "flight study",
+    f"{FLIGHTS_FOLDER}/*.json",
+    ('"of"', '"outcome"'),
+    (PAGE_FILE, "flights.csv", "curves.csv"),
+)
 _GOAL = PAPER_PLAN.settings.distance
 _LEAD = (
     f"Simulated flights in rendered rooms. The drone starts 6 m from the person at 0.5 m height, "
@@ -55,6 +61,11 @@ def errors_table(results: Results) -> Table:
 
 
 def write_report(folder: Path, results: Results) -> None:
+    with adding_to_folder(folder, FOLDER) as staging:
+        _write_files(staging, results)
+
+
+def _write_files(folder: Path, results: Results) -> None:
     keys = {t: (t.contender.name, t.scenario, t.subject, t.run) for t in results}
     header = "model", "scenario", "subject", "run"
     _write_csv(
@@ -127,5 +138,5 @@ def _curves(axes: Axes, name: str, flights: np.typing.NDArray[np.floating]) -> N
 
 
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with replacing_file(path) as staging, staging.open("w", encoding="utf-8", newline="") as file:
+    with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows([header, *rows])

@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-import multiprocessing
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -18,6 +16,7 @@ from deckpilot.files import replacing_file
 from deckpilot.firmware.following import Phase, follower_sources
 from deckpilot.report.progress import tracked
 from deckpilot.studies.flights_plan import Trial
+from deckpilot.workers import worker_pool
 
 FLIGHTS_FOLDER, FORMAT_VERSION = "flights", 1
 TIMES = np.linspace(0, PAPER_SECONDS, 101)
@@ -59,12 +58,9 @@ def fly_all(
     }
     pending = [job for job in jobs_by_trial.values() if not job.kept()]
     if (jobs := min(jobs, len(pending))) > 1:
-        pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
-        try:
+        with worker_pool(jobs) as pool:
             for future in tracked([pool.submit(job.fly) for job in pending], "flying"):
                 future.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
     else:
         for job in tracked(pending, "flying"):
             job.fly()

@@ -14,10 +14,10 @@ from cflib.crazyflie.log import LogConfig
 from cflib.crtp.crtpstack import CRTPPacket, CRTPPort
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.host import cflib_link
 from deckpilot.host.drone import DroneState, Vector
-from deckpilot.host.streams import Outbox
-from deckpilot.host.telemetry import HEALTH, STATE, Supervisor, Telemetry
+from deckpilot.host.links import crtp
+from deckpilot.host.links.streams import Outbox
+from deckpilot.host.links.telemetry import HEALTH, STATE, Supervisor, Telemetry
 
 _STATE_MS, _HEALTH_MS = 10, 100
 _RESUBSCRIBE_SECONDS = 0.3
@@ -29,7 +29,7 @@ class DroneLink:
     """Commands leave on a thread of their own, since cflib's radio can block for 2 s."""
 
     def __init__(self, uri: str, driver: Callable[[], Any]) -> None:
-        self._crazyflie = crazyflie = cflib_link.open_crazyflie(uri, driver)
+        self._crazyflie = crazyflie = crtp.open_crazyflie(uri, driver)
         self.protocol: int = crazyflie.platform.get_protocol_version()
         self.telemetry = Telemetry(crazyflie.param.values)
         self._commands = Outbox[Callable[[], None]](self._call)
@@ -84,7 +84,7 @@ class DroneLink:
     def close(self) -> None:
         self.round_trip(1.0)
         self._commands.close()
-        cflib_link.close_crazyflie(self._crazyflie)
+        crtp.close_crazyflie(self._crazyflie)
 
     def _subscribe(self, uri: str) -> None:
         toc = self._crazyflie.log.toc
@@ -98,7 +98,7 @@ class DroneLink:
             self._block(STATE, _STATE_MS, self._take_state),
         ]
         self._commands.put(self._start_blocks, "subscription")
-        deadline = self.now() + cflib_link.ANSWER_SECONDS
+        deadline = self.now() + crtp.ANSWER_SECONDS
         while not (self.next_state(0.1) and self.telemetry.health):
             if self.now() > deadline:
                 raise DeckpilotError(f"{uri}: the drone sends no state; switch it off and on")

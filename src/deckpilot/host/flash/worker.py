@@ -14,10 +14,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import cflib.crtp
 from cflib.bootloader import Bootloader, Target
 from cflib.crazyflie import Crazyflie
+from cflib.crazyflie.mem.deck_memory import DeckMemory, SyncDeckMemoryManager
 from cflib.crazyflie.syncCrazyflie import SyncCrazyflie
 from cflib.crtp.crtpstack import CRTPPort
 
@@ -55,15 +57,6 @@ class Finished:
     console: str
 
 
-# cflib tells how far it is only in the words that it passes to its progress callback.
-_STAGE_OF_MESSAGE = {
-    "Restarting firmware to update decks.": Stage.FINDING_DECK,
-    f"Updating deck {GAP8}": Stage.RESETTING_DECK,
-    f"Writing to {GAP8} deck memory": Stage.WRITING,
-    f"Deck {GAP8} updated successful!": Stage.RESTARTING,
-}
-
-
 def work(pipe: Connection, image: Path, uri: str, drivers: Sequence[type], listen_s: float) -> None:
     """Send a `Step` for each advance, then `Finished` or `Failed`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -78,13 +71,6 @@ def work(pipe: Connection, image: Path, uri: str, drivers: Sequence[type], liste
 
 
 def _write(pipe: Connection, image: Path, uri: str) -> bool:
-    reached = set()
-
-    def report(message: str, percent: int) -> None:
-        if stage := _STAGE_OF_MESSAGE.get(message):
-            reached.add(stage)
-            pipe.send(Step(stage, percent))
-
     pipe.send(Step(Stage.CONNECTING))
     drone = Crazyflie()
     SyncCrazyflie(uri, cf=drone).open_link()
@@ -92,12 +78,46 @@ def _write(pipe: Connection, image: Path, uri: str) -> bool:
         raise RuntimeError(f"its firmware, with protocol {protocol}, is too old")
 
     pipe.send(Step(Stage.ENTERING_BOOTLOADER))
-    bootloader = Bootloader(uri)
+    bootloader = _WatchedBootloader(uri, pipe)
     # With anything but lists in the last two fields, cflib skips the deck.
     targets = [Target("deck", GAP8, "fw", [], [])]
-    bootloader.flash_full(drone, str(image), warm=True, targets=targets, progress_cb=report)
+    bootloader.flash_full(drone, str(image), warm=True, targets=targets)
     bootloader.close()
-    return Stage.RESTARTING in reached
+    return bootloader.stage is Stage.RESTARTING
+
+
+class _WatchedBootloader(Bootloader):  # type: ignore[misc]
+    """Tells the stage from what cflib does, since the words of its messages may change.
+
+    It wraps cflib's classes for good, which suits a process that ends after one flash.
+    """
+
+    def __init__(self, uri: str, pipe: Connection) -> None:
+        super().__init__(uri)
+        self.stage, self._pipe = Stage.ENTERING_BOOTLOADER, pipe
+        query, write = SyncDeckMemoryManager.query_decks, DeckMemory.write_sync
+
+        def watched_query(manager: Any) -> Any:
+            decks = query(manager)
+            if self.stage is Stage.FINDING_DECK and GAP8 in (d.name for d in decks.values()):
+                self._reach(Stage.RESETTING_DECK)
+            return decks
+
+        def watched_write(deck: Any, address: int, data: bytes, _: object = None) -> Any:
+            if done := write(deck, address, data, lambda _, at: self._reach(Stage.WRITING, at)):
+                self._reach(Stage.RESTARTING, 100)
+            return done
+
+        SyncDeckMemoryManager.query_decks, DeckMemory.write_sync = watched_query, watched_write
+
+    def reset_to_firmware(self, boot_delay: float = 0.0) -> Any:
+        if self.stage is Stage.ENTERING_BOOTLOADER:
+            self._reach(Stage.FINDING_DECK)
+        return super().reset_to_firmware(boot_delay)
+
+    def _reach(self, stage: Stage, percent: int = 0) -> None:
+        self.stage = stage
+        self._pipe.send(Step(stage, percent))
 
 
 def _listen(pipe: Connection, uri: str, seconds: float) -> str:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from deckpilot.firmware.following import Phase
 from deckpilot.host.flight import Progress
-from deckpilot.host.streams import Outbox
+from deckpilot.host.links.streams import Outbox
 
 _STANDARD_ERROR = 2
 _REDRAW_SECONDS = 0.2

@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from functools import cached_property, partial
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.host.addresses import Endpoint, endpoint, is_radio_uri, serial_port
-from deckpilot.host.cflib_link import RETURN_CRTP, TAKE_CRTP, TcpDriver, radio_driver
-from deckpilot.host.deck_link import DeckLink
-from deckpilot.host.drone_link import DroneLink
-from deckpilot.host.streams import CpxSocket
+from deckpilot.host.links.addresses import Endpoint, endpoint, is_radio_uri, serial_port
+from deckpilot.host.links.crtp import RETURN_CRTP, TAKE_CRTP, TcpDriver, radio_driver
+from deckpilot.host.links.deck import DeckLink
+from deckpilot.host.links.drone import DroneLink
+from deckpilot.host.links.streams import CpxSocket
 
 
 @contextmanager

@@ -22,8 +22,8 @@ from deckpilot.firmware.messages import (
 )
 from deckpilot.geometry import CENTRE_CROP_ROW
 from deckpilot.host.drone import Deck, Drone, DroneState
+from deckpilot.host.flight.signals import Interrupts, landing_on_signals
 from deckpilot.host.flight_log import FlightLog
-from deckpilot.host.signals import Interrupts, landing_on_signals
 
 _TICK_SECONDS = 0.02  # the longest wait for a state before a setpoint is sent anyway
 _STATUS_SECONDS = 3.0

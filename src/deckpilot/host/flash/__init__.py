@@ -9,7 +9,7 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.build import IMAGE_FILE
 from deckpilot.firmware.wifi import Wifi, build_id_of, with_wifi
 from deckpilot.gap8.image import check_bootloader_limits
-from deckpilot.host.flash_radio import write_image
+from deckpilot.host.flash.radio import write_image
 
 VERIFIED = (
     "the drone acknowledged every byte",

@@ -9,11 +9,11 @@ import numpy as np
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.follower_settings import FollowerSettings
 from deckpilot.firmware.messages import VERSION, Flag, Stage, Status, Trait
-from deckpilot.host.deck_link import DeckLink
-from deckpilot.host.drone_link import DroneLink
+from deckpilot.host.doctor.survey import Survey, take_survey
 from deckpilot.host.links import Links
-from deckpilot.host.survey import Survey, survey
-from deckpilot.host.telemetry import Supervisor
+from deckpilot.host.links.deck import DeckLink
+from deckpilot.host.links.drone import DroneLink
+from deckpilot.host.links.telemetry import Supervisor
 
 _SURVEY_SECONDS = 1.0
 _TAKE_OFF_RESERVE_VOLTS, _HIGHEST_FLOOR = 0.5, 0.3  # as in the follower
@@ -81,7 +81,7 @@ def examine(
         deck = links.deck
     except DeckpilotError as error:
         checks.append(_no_link("deck link", error))
-    found = survey(drone, deck, _SURVEY_SECONDS if drone or deck else 0)
+    found = take_survey(drone, deck, _SURVEY_SECONDS if drone or deck else 0)
     if drone:
         checks += _drone_checks(drone, found, settings or FollowerSettings())
     if deck:

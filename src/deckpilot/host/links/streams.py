@@ -12,7 +12,7 @@ import serial
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8.cpx import CpxError, Packet, take_frame
-from deckpilot.host.addresses import Endpoint
+from deckpilot.host.links.addresses import Endpoint
 
 CONNECT_SECONDS = 3.0
 SILENCE_SECONDS = 4.0  # longer than the deck's Wi-Fi is known to pause

@@ -16,7 +16,7 @@ from cflib.crtp.radiodriver import RadioDriver, set_retries_before_disconnect
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8.cpx import Function, Packet, Target
-from deckpilot.host.streams import CpxSocket
+from deckpilot.host.links.streams import CpxSocket
 
 TAKE_CRTP = Packet(Target.HOST, Target.STM32, Function.SYSTEM, b"\x21\x01")
 RETURN_CRTP = Packet(Target.HOST, Target.STM32, Function.SYSTEM, b"\x21\x00")

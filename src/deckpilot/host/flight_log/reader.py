@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from deckpilot.data.recording_rows import TIME, whole_rows
+from deckpilot.data.recording import TIME, whole_rows
 from deckpilot.data.table import Block
 from deckpilot.errors import DeckpilotError, naming
 from deckpilot.geometry import Doubles

@@ -9,7 +9,7 @@ from pathlib import Path
 import cflib.crtp
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.host.flash_worker import Failed, Finished, Stage, Step, work
+from deckpilot.host.flash.worker import Failed, Finished, Stage, Step, work
 
 # cflib sleeps for up to 16 s in one step, and also reads the drone's tables of contents in it.
 STEP_LIMIT_S = 60.0

@@ -15,16 +15,17 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.bench import Bench
 from deckpilot.evaluate.models import load_model, load_network
 from deckpilot.evaluate.profile import LayerProfile, profile
-from deckpilot.files import filling_folder
+from deckpilot.files import FolderKind, replacing_folder
 from deckpilot.gap8.chip import CLUSTER_MAX_HZ
 from deckpilot.graph.session import Session
 from deckpilot.graph.states import states_for
 from deckpilot.report.page import Picture, Section, Table, write_page
 from deckpilot.report.plots import stacked_bars
 from deckpilot.scene.takes import Frame, TakeOptions, render_take
-from deckpilot.studies.demo_animation import FRAME_RATE, animation
+from deckpilot.studies.demo.animation import FRAME_RATE, animation
 
 REPORT_FILE, ANIMATION_FILE, LOG_FILE = "report.html", "flight.webp", "flight.csv"
+_FOLDER = FolderKind("demo", REPORT_FILE, ("<title>deckpilot demo</title>",))
 _LEAD = (
     "The shipped int8 model, compiled for the GAP8 and run on the built-in simulator. "
     "The frames are rendered, and show people and rooms that the model was not trained on."
@@ -35,7 +36,7 @@ _CROP = slice(geometry.CENTRE_CROP_ROW, geometry.CENTRE_CROP_ROW + geometry.INPU
 
 def run_demo(folder: Path, announce: Callable[[str], None] = print) -> Path:
     """Build, render, simulate, profile and fly. Returns the page's path."""
-    with filling_folder(folder, REPORT_FILE) as staging:
+    with replacing_folder(folder, _FOLDER) as staging:
         announce("Building the shipped model. The first run also compiles the tools, for a minute.")
         build(load_network(Path(shipped.NAME)), staging / "build")
         announce("Rendering frames and running them on the simulated GAP8.")

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from deckpilot.firmware.messages import Attitude, Flag, Prediction, Status, StatusRequest
-from deckpilot.host.deck_link import DeckLink
 from deckpilot.host.drone import DroneState
-from deckpilot.host.drone_link import DroneLink
 from deckpilot.host.flight import micros
+from deckpilot.host.links.deck import DeckLink
+from deckpilot.host.links.drone import DroneLink
 
 _PATIENCE_SECONDS = 4.0
 _PROBE_SECONDS = 0.1
@@ -28,7 +28,7 @@ class Survey:
     drone_round_trips: list[float] = field(default_factory=list)
 
 
-def survey(drone: DroneLink | None, deck: DeckLink | None, seconds: float) -> Survey:
+def take_survey(drone: DroneLink | None, deck: DeckLink | None, seconds: float) -> Survey:
     """Listens for longer while the deck has said nothing. Nothing is armed or set."""
     found = Survey()
     with ThreadPoolExecutor(1) as pool:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.host.flight import Ending, FlightPlan, fly
+from deckpilot.host.flight.signals import landing_on_signals
+from deckpilot.host.flight.status_line import StatusLine
 from deckpilot.host.flight_log import FlightLog
 from deckpilot.host.links import Links
-from deckpilot.host.signals import landing_on_signals
-from deckpilot.host.status_line import StatusLine
 
 ORDINARY_REASONS = ("the time is up", "asked to stop", "the person stayed lost")
 _CONFIRMATION_SECONDS = 2.0

@@ -5,7 +5,7 @@ from collections import deque
 from deckpilot.firmware.messages import Attitude, Message
 from deckpilot.firmware.wire import Decoder, encode
 from deckpilot.gap8.cpx import Function, Packet, Target
-from deckpilot.host.streams import CpxSocket, SerialPort
+from deckpilot.host.links.streams import CpxSocket, SerialPort
 
 _INBOX_MESSAGES = 4096  # over two seconds of the fastest stream of frames
 

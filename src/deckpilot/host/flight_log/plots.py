@@ -5,10 +5,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from deckpilot.data.recording_rows import TIME
+from deckpilot.data.recording import TIME
 from deckpilot.firmware.following import Phase
 from deckpilot.geometry import Doubles
-from deckpilot.host.flight_report_reader import LoggedFlight, Series
+from deckpilot.host.flight_log.reader import LoggedFlight, Series
 
 _DRONE, _PERSON, _THIRD, _UNUSED = "#1f6fb2", "#d9730d", "#3a8f5c", "#8a94a0"
 _SHADES = {
