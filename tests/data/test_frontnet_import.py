@@ -1,4 +1,5 @@
 import pickle
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -127,12 +128,13 @@ def test_nothing_in_a_pickle_is_called(command, tmp_path):
     assert not mark.exists()
 
 
-def test_another_data_set_is_not_replaced(command, tmp_path):
+def test_pickles_add_to_a_set_and_none_is_there_twice(command, tmp_path):
     make_dataset(tmp_path / "data", [(None,)], [row_numbers()])
-    assert "another data set" in failure(*command(frame()))
-    (tmp_path / "data/dataset.json").unlink()
-    assert "other files" in failure(*command(frame()))
-    assert len(Dataset(tmp_path / "data")) == 1
+    for content in (frame(), frame(p=[0, 7, 64]), frame()):
+        run(*command(content))
+    dataset = Dataset(tmp_path / "data")
+    assert [dataset.frame(index)[1] for index in range(1, len(dataset))] == [0, 7, 64, 32, 32, 32]
+    assert np.isnan(dataset.pose[0]).all()
 
 
 @pytest.mark.filterwarnings("ignore:invalid escape")
@@ -148,6 +150,7 @@ def test_mutated_pickles_are_read_or_refused(tmp_path, protocol):
 
 def test_mutated_pickles_import_whole_or_not_at_all(tmp_path):
     def read(path):
+        shutil.rmtree(tmp_path / "data", ignore_errors=True)
         import_pickle(path, tmp_path / "data")
         assert len(Dataset(tmp_path / "data")) == 3
 

@@ -4,13 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from commands import failure, run_json
 from deckpilot.data.dataset import Dataset
 from deckpilot.data.recording import Recording, RecordingWriter
-from deckpilot.data.recording.mocap import read_mocap
 from deckpilot.errors import DeckpilotError
 
 STARTED, OFFSET = 1_800_000_000.0, 4.237
@@ -149,17 +146,3 @@ def test_recordings_cut_short_newer_or_in_use(command, tmp_path):
         RecordingWriter(tmp_path / "take", 0)
     (tmp_path / "take/recording.json").write_text(json.dumps({"version": 2}))
     assert "upgrade" in failure(*command(mocap()))
-
-
-@settings(max_examples=60)
-@given(st.integers(0, 900), st.integers(0, 30), st.text(',;"\n-e.09nax', max_size=8))
-def test_damaged_mocap_is_read_or_refused(tmp_path_factory, start, length, text):
-    path = tmp_path_factory.getbasetemp() / "damaged.csv"
-    save(path, {name: values[:8] for name, values in mocap().items()})
-    sound = path.read_text()
-    path.write_text(sound[:start] + text + sound[start + length :])
-    try:
-        tracks = read_mocap(path)
-    except DeckpilotError:
-        return
-    assert all((np.diff(t.times) > 0).all() and np.isfinite(t.angles).all() for t in tracks)

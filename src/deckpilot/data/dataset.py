@@ -101,5 +101,5 @@ def _frame_rows(path: Path) -> int:
         if path.suffix.lower() == ".npy":
             return _FRAME_ROWS[np.lib.format.open_memmap(path, mode="r").shape[-2]]
         with Image.open(path) as image:
-            return _FRAME_ROWS[image.height]
+            return _FRAME_ROWS[min(image.size)]  # it may be stored on its side
     return INPUT_SIZE[0]

@@ -1,5 +1,6 @@
 """PULP-Frontnet's pickles as data sets."""
 
+import io
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,11 +12,12 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from deckpilot import geometry
+from deckpilot.data.adding import Frame, add_frames, check_extendable
 from deckpilot.data.label_reader import MAX_METRES
-from deckpilot.data.labels import DESCRIPTION_FILE, Label, read_description, write_labels
+from deckpilot.data.labels import Label
 from deckpilot.data.pickled_frame import PickledFrame, numbers
 from deckpilot.errors import DeckpilotError, naming
-from deckpilot.files import filling_folder
+from deckpilot.files import file_digest
 from deckpilot.geometry import INPUT_SIZE, LAST_CROP_ROW, Doubles
 
 Meaning = Literal["pitch", "crop-row", "ignore"]
@@ -36,17 +38,18 @@ def import_pickle(
     track: Callable[[range], Iterable[int]] = iter,
 ) -> ImportResult:
     """`p_column` says what the column `p` holds; without it, the values have to show that."""
-    check_replaceable(output)
+    check_extendable(output)
     with naming(source):
-        recording = _Recording(PickledFrame(source), p_column)
+        recording = _Recording(source, p_column)
     recipe = {"command": "import", "source": source.name, "p_column": recording.p_column}
-    with filling_folder(output, DESCRIPTION_FILE) as folder, naming(source):
-        frames = write_labels(folder, recording.save_images(folder, track), recipe)
+    digest = str(file_digest(source))[:16]
+    frames = add_frames(output, recording.frames(track), recipe, digest, subject="")
     return ImportResult(frames, recording.p_column)
 
 
 class _Recording:
-    def __init__(self, frame: PickledFrame, p_column: Meaning | None) -> None:
+    def __init__(self, source: Path, p_column: Meaning | None) -> None:
+        self._source, frame = source, PickledFrame(source)
         for name in ("x", "y", *["p"] * (p_column in ("pitch", "crop-row"))):
             if name not in frame.names:
                 raise DeckpilotError(
@@ -69,24 +72,14 @@ class _Recording:
         self._pitch = p if self.p_column == "pitch" else zeros
         self._crop_rows = p if self.p_column == "crop-row" else None
 
-    def save_images(self, folder: Path, track: Callable[[range], Iterable[int]]) -> Iterator[Label]:
-        (folder / "images").mkdir()
+    def frames(self, track: Callable[[range], Iterable[int]]) -> Iterator[Frame]:
         for index in track(range(len(self._images))):
-            name = f"images/{index:07d}.png"
-            with naming(f"column x, index {index}"):
+            with naming(f"{self._source}: column x, index {index}"):
                 pixels = _pixels(numbers(self._images[index]), self._size)
-            Image.fromarray(pixels).save(folder / name, compress_level=1)
+            Image.fromarray(pixels).save(png := io.BytesIO(), "PNG", compress_level=1)
             crop_row = None if self._crop_rows is None else int(self._crop_rows[index])
             pose, pitch, roll = self._poses[index], self._pitch[index], self._roll[index]
-            yield Label(name, pose, pitch, roll, crop_row=crop_row)
-
-
-def check_replaceable(output: Path) -> None:
-    """Only an earlier import may be replaced; other data sets may be the only copy."""
-    if (output / DESCRIPTION_FILE).exists():
-        recipe = read_description(output)["recipe"]
-        if not isinstance(recipe, dict) or recipe.get("command") != "import":
-            raise DeckpilotError(f"{output} holds another data set; give a new or empty folder")
+            yield Frame(index, png.getvalue(), Label("", pose, pitch, roll, crop_row=crop_row))
 
 
 def _column(frame: PickledFrame, name: str, limits: tuple[float, ...]) -> Doubles:

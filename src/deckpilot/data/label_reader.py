@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot.data.labels import DESCRIPTION_FILE, LABELS_FILE, SMALL_DEGREES
-from deckpilot.data.table import Block, Table
+from deckpilot.data.table import Block, Table, name_key
 from deckpilot.errors import DeckpilotError
 from deckpilot.geometry import CENTRE_CROP_ROW, LAST_CROP_ROW, wrap_angle
 
@@ -38,14 +38,16 @@ class LabelColumns:
         codes = {"": NO_SUBJECT}
         with (folder / LABELS_FILE).open(encoding="utf-8-sig", newline="") as file:
             table = Table(file, key="image")
-            self._columns = _find_columns(table.header, table.header_row)
+            self._columns = find_columns(table.header, table.header_row)
             for block in table.blocks():
                 self._rows.extend(block.rows)
                 if len(self._rows) > MAX_ROWS:
                     raise DeckpilotError(f"it has more than {MAX_ROWS:,} rows; split the data set")
                 values.frombytes(self._read_values(block).tobytes())
                 crop_rows.frombytes(_read_crop_rows(block).tobytes())
-                subjects.extend(codes.setdefault(s, len(codes)) for s in block.text("subject"))
+                names = block.text("subject")
+                known = {n: codes.setdefault(name_key(n), len(codes)) for n in dict.fromkeys(names)}
+                subjects.extend(map(known.__getitem__, names))
                 self._add_images(block)
         if not values:
             raise DeckpilotError("it has no rows below its header; add one for each image")
@@ -121,7 +123,7 @@ class LabelColumns:
         phi[beyond] = wrap_angle(phi[beyond])
 
 
-def _find_columns(header: Sequence[str], row: int) -> dict[str, str]:
+def find_columns(header: Sequence[str], row: int) -> dict[str, str]:
     """The name of each quantity's column."""
     spellings = {q: [f"{q}_{unit}" for unit in units] for q, units in _UNITS.items()}
     spellings |= {name: [name] for name in ("image", "subject", "crop_row")}

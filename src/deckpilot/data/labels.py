@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.files import replacing_file
+from deckpilot.files import FolderKind, replacing_file
 
 LABELS_FILE = "labels.csv"
 DESCRIPTION_FILE = "dataset.json"
 FORMAT_VERSION = 1
+DATA_SET = FolderKind("data set", LABELS_FILE, (), bulk="images")
 HEADER = (
     *("image", "x_m", "y_m", "z_m", "phi_deg", "pitch_deg", "roll_deg"),
     *("subject", "room", "crop_row"),
@@ -66,12 +67,12 @@ def write_labels(folder: Path, rows: Iterable[Label], recipe: Mapping[str, objec
 def read_description(folder: Path) -> dict[str, Any]:
     """`dataset.json`, with defaults for what it leaves out."""
     path = folder / DESCRIPTION_FILE
-    defaults = {"version": 1, "recipe": {}, "small_angles": []}
+    defaults = {"version": 1, "recipe": {}, "added": [], "small_angles": []}
     if not path.is_file():
         return defaults
     try:
         description: dict[str, Any] = defaults | json.loads(path.read_bytes())
-        description["small_angles"] = list(description["small_angles"])
+        description |= {key: list(description[key]) for key in ("added", "small_angles")}
     except (ValueError, TypeError, RecursionError) as error:
         raise DeckpilotError(f"{path} is damaged; correct its JSON or delete it") from error
     if description["version"] != FORMAT_VERSION:

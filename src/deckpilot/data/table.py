@@ -2,10 +2,11 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import TextIO
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +20,23 @@ _DELIMITERS = ",;\t|"
 _SPELLINGS = str.maketrans({",": ".", "\N{MINUS SIGN}": "-", "_": "?"})
 
 
+class Lines(Protocol):
+    def readline(self, limit: int, /) -> str: ...
+
+
+class NoHeaderError(DeckpilotError):
+    pass
+
+
 @dataclass(frozen=True)
 class Block:
     rows: Sequence[int]  # as a spreadsheet numbers them
     header: Sequence[str]
     columns: Sequence[Sequence[str]]
+
+    def only(self, indices: Sequence[int]) -> Self:
+        rows = [self.rows[index] for index in indices]
+        return replace(self, rows=rows, columns=[[c[i] for i in indices] for c in self.columns])
 
     def text(self, name: str) -> list[str]:
         """Empty cells if there is no such column."""
@@ -52,14 +65,20 @@ class Block:
 
 
 class Table:
-    """The header is the first line with a column called `key`. Its names are made snake_case."""
+    """The header is the first line with a column called `key`. Its names are made snake_case.
 
-    def __init__(self, file: TextIO, key: str) -> None:
-        lines = _lines(file)
+    `above` holds the cells of the rows before it that are not empty.
+    """
+
+    def __init__(
+        self, file: Lines, key: str | Sequence[str], longest_line: int = MAX_LINE_CHARACTERS
+    ) -> None:
+        keys = [key] if isinstance(key, str) else key
+        lines, passed = _lines(file, longest_line), list[str]()
         for number, line in enumerate(islice(lines, _HEADER_WITHIN_LINES), 1):
             for delimiter in _DELIMITERS:
-                names = [_snake_case(name) for name in line.split(delimiter)]
-                if key in names and len(names) > 1:
+                names = [snake_case(name) for name in line.split(delimiter)]
+                if len(names) > 1 and not set(keys).isdisjoint(names):
                     self._records = csv.reader(
                         chain([line], lines),
                         delimiter=delimiter,
@@ -67,12 +86,27 @@ class Table:
                         strict=True,
                     )
                     self.header_row = self._row = number
-                    self.header = [_snake_case(name) for name in next(self._read(1), [])]
+                    self.header = [snake_case(name) for name in next(self._read(1), [])]
+                    self._passed, self.delimiter = passed, delimiter
                     return
-        raise DeckpilotError(
-            f"no header names an {key!r} column; start the file with the columns' names, "
+            passed.append(line)
+        raise NoHeaderError(
+            f"no header names a column {keys[0]!r}; start the file with the columns' names, "
             "separated by commas"
         )
+
+    @property
+    def above(self) -> list[list[str]]:
+        try:
+            rows = [next(csv.reader([line], delimiter=self.delimiter)) for line in self._passed]
+        except csv.Error as error:
+            raise DeckpilotError(f"its header is not valid CSV ({error}); save it again") from error
+        return [[cell.strip() for cell in row] for row in rows if "".join(row).strip()]
+
+    def renumber(self, skipped: int) -> None:
+        """For a table that starts after `skipped` rows of its file."""
+        self.header_row += skipped
+        self._row += skipped
 
     def blocks(self) -> Iterator[Block]:
         """The rows below the header that are not empty."""
@@ -111,20 +145,27 @@ class Table:
         return (record + [""] * width)[:width]
 
 
-def _lines(file: TextIO) -> Iterator[str]:
+def _lines(file: Lines, longest: int) -> Iterator[str]:
     try:
-        while line := file.readline(MAX_LINE_CHARACTERS):
-            if len(line) == MAX_LINE_CHARACTERS:
-                raise DeckpilotError(
-                    f"a line has {MAX_LINE_CHARACTERS:,} characters or more; save it as CSV"
-                )
+        while line := file.readline(longest):
+            if len(line) == longest:
+                raise DeckpilotError(f"a line has {longest:,} characters or more; save it as CSV")
             yield line
     except UnicodeDecodeError as error:
         raise DeckpilotError("it is not UTF-8 text; save it as 'CSV UTF-8'") from error
 
 
-def _snake_case(name: str) -> str:
+def snake_case(name: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", name.lower().replace("°", " deg")))
+
+
+def name_key(name: str) -> str:
+    """The same for all the ways in which one name gets typed or saved."""
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
+    visible = "".join(c for c in folded if unicodedata.category(c) != "Cf").lstrip("'")
+    words = " ".join(visible.replace("_", " ").replace("-", " ").split())
+    # Spreadsheets and pandas turn 01 into 1, and 1 into 1.0.
+    return re.sub(r"^0*(\d+?)(?:[.,]0+)?$", r"\1", words) or name
 
 
 def _number_or_nan(cell: str) -> float:

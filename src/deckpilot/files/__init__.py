@@ -13,6 +13,7 @@ from deckpilot.files.folders import (
     check_folder,
     claim_folder,
     file_digest,
+    kept_folder,
     replacing_folder,
 )
 from deckpilot.files.staging import replacing_file, staging_beside
@@ -25,6 +26,7 @@ __all__ = [
     "claim_folder",
     "file_digest",
     "filling_folder",
+    "kept_folder",
     "replacing_file",
     "replacing_folder",
 ]

@@ -92,6 +92,12 @@ def changed_files(folder: Path, names: Iterable[str]) -> list[str]:
     return [n for n in names if recorded.get(n) and recorded[n] != file_digest(folder / n)]
 
 
+def kept_folder(target: Path) -> Path:
+    """An unused place within `target` for files that the user may still want."""
+    places = (Path(KEPT_FOLDER, str(number)) for number in count(1))
+    return next(place for place in places if not os.path.lexists(target / place))
+
+
 def file_digest(path: Path) -> str | None:
     if not path.is_file():
         return None
@@ -188,8 +194,7 @@ def _may_go(name: str, new: Path, target: Path, earlier: Digests) -> bool:
 def _set_aside(target: Path, names: list[str]) -> None:
     if not names:
         return
-    places = (target / KEPT_FOLDER / str(number) for number in count(1))
-    kept = next(place for place in places if not os.path.lexists(place))
+    kept = target / kept_folder(target)
     for name in names:
         (kept / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(target / name, kept / name)

@@ -1,8 +1,11 @@
 """Finding the motion capture's time at a recording's start, from how the drone turned in both."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
-from deckpilot.data.recording.mocap import Track
+from deckpilot.data.recording.mocap.body import Track
 from deckpilot.errors import DeckpilotError
 from deckpilot.geometry import Doubles, wrap_angle
 
@@ -13,12 +16,31 @@ _MIN_CORRELATION = 0.8
 _REMEDY = "give --offset or --wall-clock, or turn and rock the drone unevenly while recording"
 
 
-def estimate_offset(attitude: Doubles, drone: Track) -> float:
+def own_track(attitude: Doubles) -> Track:
     """`attitude` is the drone's own: rows of time, yaw, pitch and roll."""
+    return Track(attitude[:, 0], np.zeros((len(attitude), 3)), attitude[:, 1:])
+
+
+def estimate_offset(attitude: Doubles, readings: Sequence[Track]) -> float:
+    """`readings` are the drone's captured track, with each axis that may be up."""
     if len(attitude) < 2:
         raise DeckpilotError(f"the recording has no attitude to match the clocks by; {_REMEDY}")
-    angles = attitude[:, 1 : 1 + drone.angles.shape[1]]
-    own = Track(attitude[:, 0], np.zeros((len(attitude), 3)), angles)
+    errors = []
+    # The yaw alone still matches if the body's x is not forward.
+    for angles in range(readings[0].angles.shape[1], 0, -2):
+        own, matches = own_track(attitude[:, : 1 + angles]), []
+        for drone in readings:
+            try:
+                matches.append(_match(own, replace(drone, angles=drone.angles[:, :angles])))
+            except DeckpilotError as error:
+                errors.append(error)
+        if matches:
+            return max(matches)[1]
+    raise errors[0]
+
+
+def _match(own: Track, drone: Track) -> tuple[float, float]:
+    """The correlation, and the offset."""
     own_turns = _turns(own)
     scores = _correlations(_turns(drone), own_turns)
     peaks = 1 + np.flatnonzero((scores[1:-1] > scores[:-2]) & (scores[1:-1] >= scores[2:]))
@@ -31,7 +53,7 @@ def estimate_offset(attitude: Doubles, drone: Track) -> float:
         raise DeckpilotError(f"the drone's turns match the recording's at several times; {_REMEDY}")
     vertex = (before - after) / min(2 * (before - 2 * best + after), -1e-12)
     lag = peaks[0] + vertex - (len(own_turns) - 1)
-    return float(drone.times[0] - own.times[0] + lag * _STEP)
+    return best, float(drone.times[0] - own.times[0] + lag * _STEP)
 
 
 def _turns(track: Track) -> Doubles:

@@ -91,7 +91,8 @@ class Recording:
         if not len(frames):
             raise DeckpilotError(f"{folder / FRAMES_FILE} lists no frames; record again")
         self.times, self.tilt = frames[:, 0], np.radians(frames[:, 2:])
-        self.images = [folder / image_name(int(number)) for number in frames[:, 1]]
+        self.numbers = [int(number) for number in frames[:, 1]]
+        self.images = [folder / image_name(number) for number in self.numbers]
         self.attitude = _read_numbers(folder / ATTITUDE_FILE, _ATTITUDE_COLUMNS)
         self.attitude[:, 1:] = np.radians(self.attitude[:, 1:])
 
