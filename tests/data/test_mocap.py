@@ -6,6 +6,7 @@ import pytest
 from captures import BODIES, FRAME_TIMES, OFFSET, Take, save
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 from commands import failure, run_json
 from deckpilot.data.dataset import Dataset
@@ -143,8 +144,8 @@ def test_z_up_with_yaw_alone_is_not(command, tmp_path, seed):
 )
 def test_a_turned_drone_is_refused_with_its_angle(command, tmp_path, seed, degrees, up, yaw_only):
     take = Take(seed, 50)
-    take.flip("drone", -9, 99, degrees)
-    take.spoilt[:] = False
+    turn, drone = Rotation.from_euler("z", degrees, degrees=True), take.rotation["drone"]
+    take.rotation["drone"] = turn * drone if yaw_only else drone * turn
     arguments = *command(take, take.plain(up, yaw_only)), *AT_OFFSET
     message = failure(*arguments)
     assert "the drone's axes" in message
@@ -181,7 +182,7 @@ def test_other_axes_are_refused(command, seed, signs, yaw_only):
     for body in BODIES:
         take.position[body] *= signs
         turns = take.rotation[body].as_rotvec() * signs * math.prod(signs)
-        take.rotation[body] = take.rotation[body].from_rotvec(turns)
+        take.rotation[body] = Rotation.from_rotvec(turns)
     assert "axes" in failure(*command(take, take.plain(yaw_only=yaw_only)), *AT_OFFSET)
 
 

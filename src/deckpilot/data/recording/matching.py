@@ -92,7 +92,8 @@ def match(recording: Recording, capture: Capture, offset: Offset, setup: Setup) 
 def _merit(body: Track, other: Track, for_facing: float) -> Doubles:
     x, y, _ = (other.at(body.times)[0] - body.position).T
     facing = np.cos(np.arctan2(y, x) - body.angles[:, 0])
-    return for_facing * facing - _AGAINST_LYING * (axes.leaning(body.angles) > math.pi / 3)
+    is_lying = axes.leaning(body.angles) > math.pi / 3
+    return np.asarray(for_facing * facing - _AGAINST_LYING * is_lying)
 
 
 def _off_north(seen: Sightings) -> Flags:

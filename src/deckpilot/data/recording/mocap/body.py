@@ -78,7 +78,7 @@ class Body:
                 raise DeckpilotError(
                     f"row {row}: the {name}'s quaternion is not of length 1; correct it"
                 )
-        return cls(name, values[:, 0], position, turn, lost.astype(np.int8) * Fault.LOST.value)
+        return cls(name, values[:, 0], position, turn, np.asarray(lost * Fault.LOST, np.int8))
 
     @property
     def sound(self) -> NDArray[np.intp]:
@@ -86,7 +86,7 @@ class Body:
 
     @property
     def has_tilt(self) -> bool:
-        return self.turn.shape[1] > 1
+        return bool(self.turn.shape[1] > 1)
 
     def rotations(self, samples: NDArray[np.intp]) -> Rotation:
         turn = self.turn[samples]
@@ -100,7 +100,7 @@ class Body:
     def faults_at(self, times: Doubles) -> NDArray[np.int8]:
         """The worse of the faults of the samples on either side."""
         after = np.searchsorted(self.times, times).clip(1, len(self.times) - 1)
-        return np.maximum(self.fault[after - 1], self.fault[after])
+        return np.asarray(np.maximum(self.fault[after - 1], self.fault[after]))
 
     def track(self, up: Up, own_yaw: float = 0.0) -> Track:
         """The sound samples. `own_yaw` is how far the body's x lies to the left of its front."""

@@ -42,7 +42,8 @@ def _at_origin(body: Body, sound: NDArray[np.intp]) -> Flags:
     """A body on a stand may well define the origin, but then it stays there."""
     distances = np.linalg.norm(body.position[sound], axis=1)
     elsewhere = distances[distances > 0]
-    return (distances == 0) & bool(len(elsewhere) and np.median(elsewhere) > _AT_ORIGIN_METRES)
+    roams = bool(len(elsewhere) and np.median(elsewhere) > _AT_ORIGIN_METRES)
+    return np.asarray((distances == 0) & roams)
 
 
 def _frozen(body: Body, sound: NDArray[np.intp]) -> Flags:

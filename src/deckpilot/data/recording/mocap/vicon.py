@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain
+from itertools import chain
 from typing import TextIO
 
 import numpy as np
@@ -76,10 +76,10 @@ def _name_columns(table: Table, name: str) -> str:
     """Put the body's name before its columns', and return the axes of its rotation."""
     cells = [*table.above[-1], *[""] * len(table.header)][: len(table.header)]
     found = set()
-    # A name stands only over the first of its columns.
-    for index, cell in enumerate(accumulate(cells, lambda left, cell: cell.strip() or left)):
-        parts = _NAME.match(cell)
-        form, owner = parts.groups("") if parts else ("", "")
+    form = owner = ""
+    for index, cell in enumerate(cells):
+        if cell and (parts := _NAME.match(cell)):  # it stands only over its body's first column
+            form, owner = parts.groups("")
         found.add(owner.strip())
         if snake_case(owner) == snake_case(name):
             if snake_case(form) not in _KNOWN_FORMS:

@@ -1,3 +1,0 @@
-from deckpilot.data.recording import TIME, whole_rows
-
-__all__ = ["TIME", "whole_rows"]
