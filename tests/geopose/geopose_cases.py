@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import rasterio
 from PIL import Image
 
 CITIES = {"ARG": 3, "ATL": 1, "JAX": 2, "OMA": 4}
@@ -39,3 +40,10 @@ def write_case(folder, case, side=40):
     if case == "nan-label":
         (folder / "truth/OMA_bbbbbb_VFLOW.json").write_text('{"scale": NaN, "angle": 1.0}')
     return folder / "pred", folder / "truth"
+
+
+def write_raster(path, values, **options):
+    rows, columns, count = values.shape
+    shape = {"height": rows, "width": columns, "count": count, "dtype": values.dtype}
+    with rasterio.open(path, "w", **shape, **options) as raster:
+        raster.write(values.transpose(2, 0, 1))

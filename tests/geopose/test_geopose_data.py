@@ -11,7 +11,7 @@ from PIL import Image
 
 from commands import failure
 from deckpilot.errors import DeckpilotError
-from deckpilot.geopose import cleaning, formats
+from deckpilot.geopose import cleaning, formats, rasters
 from deckpilot.geopose.catalogue import read_catalogue
 from deckpilot.geopose.places import split_by_place
 from deckpilot.geopose.render import render
@@ -37,7 +37,7 @@ def test_the_challenges_files_are_read_in_metres(data):
     assert (view.city, view.pixel_size, view.pose) == ("ARG", 0.31, (1.0, 1.5))
     assert np.isnan(view.heights()[0, 0])
     assert view.heights()[1, 1] == 2.5
-    assert np.array_equal(formats.read_rgb(view.image), NOISE)
+    assert np.array_equal(rasters.read_rgb(view.image), NOISE)
 
 
 def test_the_original_release_is_in_metres_and_names_its_places(tmp_path):
@@ -83,6 +83,7 @@ def test_a_bad_file_is_named(data, file, damage, cause):
     message = failure("geopose", "train", data, "-o", data.parent / "run", "--crop", 64)
     assert file in message
     assert cause in message
+    assert not (data.parent / "run").exists()
 
 
 def test_an_unknown_no_data_value_is_not_taken_for_a_height(tmp_path):

@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 from geopose_cases import write_case, write_labels
@@ -49,3 +51,22 @@ def test_a_prediction_of_another_size_is_named(tmp_path):
     predictions, truth = write_case(tmp_path, "plain")
     write_labels(predictions, "ATL_aaaaaa", np.zeros((8, 9), np.uint16), 0.01, 0)
     assert "ATL_aaaaaa_AGL.tif is 9x8 but" in failure("geopose", "score", predictions, truth)
+
+
+KINDS = {"challenge": (np.uint16, 100), "cm": (np.float32, 100), "m": (np.float32, 1)}
+
+
+@pytest.mark.parametrize("tallest", [5, 60])
+@pytest.mark.parametrize(("predicted", "true"), list(permutations(KINDS, 2)))
+def test_each_side_may_have_its_own_unit(tmp_path, predicted, true, tallest):
+    for part, kind in (("pred", predicted), ("truth", true)):
+        dtype, per_metre = KINDS[kind]
+        heights = (np.tri(8) * tallest * per_metre).astype(dtype)
+        write_labels(tmp_path / part, "ARG_a", heights, 0.2 / per_metre, 1)
+    command = "geopose", "score", tmp_path / "pred", tmp_path / "truth"
+    assert "--unit" in failure(*command)
+    options = "--unit", predicted if true == "challenge" else true
+    if "challenge" not in (predicted, true):
+        assert "--pred-unit" in failure(*command, "--unit", "m")
+        options = "--pred-unit", predicted, "--truth-unit", true
+    assert run_json(*command, *options)["score"] == pytest.approx(1)

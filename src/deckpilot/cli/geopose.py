@@ -78,11 +78,14 @@ def train(
 
     recipe = _recipe(preset, width, reduction, clean_outliers, hold_out)
     recipe = recipe.with_stages(crop=crop, epochs=epochs, batch_size=batch_size, seed=seed)
-    train(data, output, recipe, unit, device)
+    trained = train(data, output, recipe, unit, device)
     if as_json:
-        print_json({"model": str(output)})
+        print_json({"model": str(output), "trained": trained})
     else:
-        print(f"Wrote {output}. Give that folder to `deckpilot geopose predict`.")
+        outcome = (
+            f"Wrote {output}" if trained else f"{output} was trained already, and is unchanged"
+        )
+        print(f"{outcome}. Give that folder to `deckpilot geopose predict`.")
 
 
 @geopose.command()
@@ -94,6 +97,10 @@ def predict(
     fill: Annotated[
         bool, typer.Option("--fill", help="Keep measured heights; fill holes.")
     ] = False,
+    bits: Annotated[
+        int | None,
+        typer.Option(min=1, max=16, help="Bits in use in 16-bit images. Default: found."),
+    ] = None,
     unit: UnitOption = None,
     device: Device = None,
     as_json: AsJson = False,
@@ -101,7 +108,9 @@ def predict(
     """Write heights, scale and angle in the challenge's submission format."""
     from deckpilot.geopose.predict import predict
 
-    poses = predict(run, inputs, output, rectify=rectify, fill=fill, unit=unit, device=device)
+    poses = predict(
+        run, inputs, output, rectify=rectify, fill=fill, unit=unit, device=device, bits=bits
+    )
     rows = [(str(image), pose.scale, math.degrees(pose.angle)) for image, pose in poses.items()]
     if as_json:
         keys = "input", "scale_px_per_m", "angle_deg"
@@ -116,12 +125,14 @@ def score(
     predictions: Annotated[Path, typer.Argument(metavar="PRED", help="Predicted labels' folder.")],
     truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="True labels' folder.")],
     unit: UnitOption = None,
+    pred_unit: Annotated[Unit | None, typer.Option(help="Of PRED alone.")] = None,
+    truth_unit: Annotated[Unit | None, typer.Option(help="Of TRUTH alone.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """The challenge's official metric: R² of heights and of flow, averaged over cities."""
     from deckpilot.geopose.score import score
 
-    result = score(predictions, truth, unit)
+    result = score(predictions, truth, unit, predicted_unit=pred_unit, true_unit=truth_unit)
     for warning in result.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     if as_json:

@@ -14,7 +14,9 @@ from deckpilot.files.folders import (
     claim_folder,
     file_digest,
     kept_folder,
+    own_files,
     replacing_folder,
+    working_in,
 )
 from deckpilot.files.staging import replacing_file, staging_beside
 
@@ -27,8 +29,10 @@ __all__ = [
     "file_digest",
     "filling_folder",
     "kept_folder",
+    "own_files",
     "replacing_file",
     "replacing_folder",
+    "working_in",
 ]
 
 

@@ -71,6 +71,27 @@ def claim_folder(target: Path, kind: FolderKind) -> None:
         pass
 
 
+@contextmanager
+def working_in(target: Path, kind: FolderKind, preparations: Collection[str]) -> Iterator[None]:
+    """Claim `target` for the block. If that refuses before it has any result, nothing stays.
+
+    `preparations` names the files and folders that the block writes before its first result.
+    """
+    made = [path for path in (target, *target.parents) if not path.exists()]
+    was_empty = not any(target.glob("[!.]*"))
+    claim_folder(target, kind)
+    try:
+        yield
+    except (DeckpilotError, OSError):
+        found = list(target.glob("[!.]*"))
+        if was_empty and all(path.name in preparations for path in found):
+            for path in (*found, target / RECORD_FILE):
+                (shutil.rmtree if path.is_dir() else os.unlink)(path)
+            for path in made:
+                remove_if_empty(path)
+        raise
+
+
 def check_folder(target: Path, kind: FolderKind) -> None:
     """Refuse a folder that cannot take this kind of result, before the work for it starts."""
     if os.path.lexists(target) and not target.is_dir():
@@ -90,6 +111,10 @@ def changed_files(folder: Path, names: Iterable[str]) -> list[str]:
     """Those of `names` that differ from the folder's record, as far as it has one."""
     recorded = (_read_record(folder) or ("", {}))[1]
     return [n for n in names if recorded.get(n) and recorded[n] != file_digest(folder / n)]
+
+
+def own_files(target: Path, kind: FolderKind) -> list[str]:
+    return list(_earlier(target, kind, []))
 
 
 def kept_folder(target: Path) -> Path:

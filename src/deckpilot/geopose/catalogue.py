@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from deckpilot.data.table import Table
+from deckpilot.data.table import Table, name_key
 from deckpilot.errors import DeckpilotError, naming
-from deckpilot.geopose import formats
+from deckpilot.geopose import formats, rasters
 from deckpilot.geopose.pose import Heights, Pose
 from deckpilot.geopose.units import Unit
 from deckpilot.report.progress import tracked
@@ -75,7 +75,7 @@ def read_catalogue(folder: Path, unit: Unit | None = None) -> list[View]:
     tables = [place / METADATA_FILE for place in (folder, folder.absolute().parent)]
     table = next((path for path in tables if path.is_file()), None)
     rows = _read_metadata(table) if table else {}
-    views = []
+    views, spellings = [], dict[str, str]()
     for image in tracked(images, "checking"):
         name, heights = image.stem.replace("_RGB", ""), formats.sibling(image, "AGL")
         formats.check_shapes(heights, image)
@@ -84,8 +84,9 @@ def read_catalogue(folder: Path, unit: Unit | None = None) -> list[View]:
         row = rows.get(name) or rows.get(name.partition("_")[2]) or (None if table else _Row())
         if row is None:
             raise DeckpilotError(f"{table} has no row for {image.name}; add one, or remove it")
-        city, place = city_of(name), row.place or formats.tile_of(name)
-        shape = formats.image_shape(image)
+        stated = row.place and spellings.setdefault(name_key(row.place), row.place)
+        city, place = city_of(name), stated or formats.tile_of(name)
+        shape = rasters.image_shape(image)
         views.append(View(name, image, shape, file_unit, pose, city, row.pixel_size, place))
     return views
 

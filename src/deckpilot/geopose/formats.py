@@ -3,27 +3,25 @@
 import json
 import math
 import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
-from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 
 from deckpilot.errors import DeckpilotError, naming
-from deckpilot.geopose.pose import Heights, Pixels, Pose
+from deckpilot.geopose import rasters
+from deckpilot.geopose.pose import Heights, Pose
 from deckpilot.geopose.units import Unit
 
 NO_DATA = 65535
-MAX_SIDE = 13_000  # the square below which Pillow opens a file
 IMAGE_SUFFIXES = (".j2k", ".jp2", ".tif", ".tiff", ".png", ".jpg", ".jpeg")
-_FORMATS = ("JPEG2000", "TIFF", "PNG", "JPEG")
 _MAX_LABEL_BYTES = 2**20
 _MAX_HEIGHT = 1000.0  # metres
 _MAX_SCALE = 25.0  # pixels per metre; satellites give about 1, and the wrong unit 100 times that
 _TILE = re.compile(r"[A-Z]{3}_(?:Tile_)?\d+(?=_)")
+
+
+class UnitError(DeckpilotError):
+    """A file's values do not fit the unit that they were read in."""
 
 
 def tile_of(name: str) -> str | None:
@@ -39,47 +37,28 @@ def sibling(path: Path, kind: str) -> Path:
     return path.with_name(f"{before}_{kind}{after}{'.json' if kind == 'VFLOW' else '.tif'}")
 
 
-def image_shape(path: Path) -> tuple[int, int]:
-    with _opened(path) as image:
-        return image.height, image.width
-
-
-def read_rgb(path: Path) -> Pixels:
-    with _opened(path) as image:
-        if image.mode not in ("RGB", "RGBA", "RGBX"):
-            raise DeckpilotError(f"its pixels are of kind {image.mode}; save it as 8-bit RGB")
-        # Pillow would keep the high byte, and satellites fill only 11 of the 16 bits.
-        if isinstance(image, TiffImageFile) and max(image.tag_v2[BITSPERSAMPLE]) > 8:
-            raise DeckpilotError("it has 16 bits a band; stretch it to 8-bit RGB")
-        return np.asarray(image)[..., :3]
-
-
 def is_16_bit(path: Path) -> bool:
-    with _opened(path) as image:
-        return image.mode.startswith("I;16")
+    return rasters.value_type(path) == np.uint16
 
 
 def unit_of(heights_file: Path, given: Unit | None) -> Unit:
     """Only the two published kinds of file speak for themselves; a name alone does not."""
     if given or is_16_bit(heights_file):
         return given or Unit.CM
-    with _opened(heights_file) as image:
-        if image.mode == "F" and tile_of(heights_file.name):
-            return Unit.M
-        raise DeckpilotError(
-            "its heights could be centimetres or metres; say which with --unit cm or --unit m"
-        )
+    if rasters.value_type(heights_file).kind == "f" and tile_of(heights_file.name):
+        return Unit.M
+    raise UnitError(
+        f"{heights_file}: its heights could be centimetres or metres; "
+        "say which with --unit cm or --unit m"
+    )
 
 
 def read_heights(path: Path, unit: Unit) -> Heights:
-    with _opened(path) as image:
-        if image.mode[0] not in "IFL" or len(image.getbands()) > 1:
-            raise DeckpilotError(f"its pixels are of kind {image.mode}; give one band of heights")
-        heights = np.array(image, np.float32)
+    heights = rasters.read_plane(path)
     heights[(heights == NO_DATA) | np.isinf(heights)] = np.nan
     heights /= np.float32(unit.per_metre)
     if len(wild := heights[(heights > _MAX_HEIGHT) | (heights < -_MAX_HEIGHT)]):
-        raise DeckpilotError(
+        raise UnitError(
             f"{path} holds a height of {wild[0]:g} m; check --unit, and mark unknown heights "
             f"with NaN or {NO_DATA}"
         )
@@ -102,17 +81,18 @@ def read_pose(path: Path, unit: Unit) -> Pose | None:
             return None
         if abs(angle) > 2 * math.tau:
             raise DeckpilotError(f"its angle is {angle:g}; give radians, not degrees")
-        if abs(scale) * unit.per_metre > _MAX_SCALE:
-            raise DeckpilotError(f"a scale of {scale:g} px/{unit} is not plausible; check --unit")
-        return Pose(scale * unit.per_metre, angle)
+    if abs(scale) * unit.per_metre > _MAX_SCALE:
+        raise UnitError(f"{path}: a scale of {scale:g} px/{unit} is not plausible; check --unit")
+    return Pose(scale * unit.per_metre, angle)
 
 
-def write_heights(path: Path, heights: Heights) -> None:
+def write_heights(path: Path, heights: Heights, image: Path | None = None) -> None:
+    """They get the georeferencing of `image`."""
     centimetres = heights * np.float32(100)
     np.clip(centimetres, 0, NO_DATA - 1, out=centimetres)
     np.nan_to_num(centimetres, copy=False, nan=NO_DATA)
-    image = Image.fromarray(np.rint(centimetres, out=centimetres).astype(np.uint16))
-    image.save(path, "TIFF", compression="tiff_adobe_deflate")
+    plane = np.rint(centimetres, out=centimetres).astype(np.uint16)
+    rasters.write_plane(path, plane, NO_DATA, image)
 
 
 def write_pose(path: Path, pose: Pose) -> None:
@@ -121,7 +101,7 @@ def write_pose(path: Path, pose: Pose) -> None:
 
 
 def check_shapes(path: Path, other: Path) -> None:
-    (rows, columns), (other_rows, other_columns) = image_shape(path), image_shape(other)
+    (rows, columns), (other_rows, other_columns) = map(rasters.image_shape, (path, other))
     if (rows, columns) != (other_rows, other_columns):
         raise DeckpilotError(
             f"{path} is {columns}x{rows} but {other} is {other_columns}x{other_rows}; "
@@ -136,23 +116,3 @@ def _number(label: object, key: str) -> float:
             f'it has no number called "{key}"; write it as {{"scale": 0.01, "angle": 1.57}}'
         )
     return value
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    too_large = DeckpilotError(f"it has over {MAX_SIDE}x{MAX_SIDE} pixels; cut it into parts")
-    with naming(path):
-        if not path.is_file():
-            raise DeckpilotError("there is no such file; restore it, or correct the name")
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            try:
-                with Image.open(file, formats=_FORMATS) as image:
-                    if image.width * image.height > MAX_SIDE**2:
-                        raise too_large
-                    yield image
-            except Image.DecompressionBombError as error:
-                raise too_large from error
-            except (OSError, ValueError, SyntaxError, TypeError, OverflowError) as error:
-                raise DeckpilotError(
-                    "it is damaged, or not a JPEG 2000, TIFF, PNG or JPEG image; copy it again"
-                ) from error

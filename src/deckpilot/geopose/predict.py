@@ -1,27 +1,24 @@
 """Heights, scale and angle for new images, as the challenge wants them handed in."""
 
-import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from PIL import Image
 
-from deckpilot.files import filling_folder
-from deckpilot.geopose import cleaning, formats, tiling
+from deckpilot.geopose import cleaning, formats, rasters, tiling
 from deckpilot.geopose.catalogue import check_distinct, find_images
 from deckpilot.geopose.checkpoint import load_network
 from deckpilot.geopose.networks import HeightNetwork, Inputs, PoseNetwork
 from deckpilot.geopose.pose import Heights, Pixels, Pose
 from deckpilot.geopose.rectify import rectified
+from deckpilot.geopose.submission import adding_predictions, outputs_of
 from deckpilot.geopose.units import Unit
 from deckpilot.report.progress import tracked
 from deckpilot.train.machines import joined
 from deckpilot.train.runs import MODEL_FILE
 
 HEIGHTS_FOLDER = "heights"
-SUBMISSION_FILE = "submission.tar.gz"
-_MARKER_FILE = "predictions.json"
 
 
 def pose_folder(inputs: Inputs) -> str:
@@ -53,8 +50,9 @@ def predict(
     fill: bool = False,
     unit: Unit | None = None,
     device: str | None = None,
+    bits: int | None = None,
 ) -> dict[Path, Pose]:
-    """Write each image's AGL and VFLOW files, and an archive of them. An input may be a folder.
+    """Add each image's AGL and VFLOW files to `folder` and its archive. An input may be a folder.
 
     With `fill`, the measured heights beside an image are kept, and only their holes predicted.
     """
@@ -63,29 +61,22 @@ def predict(
     ]
     check_distinct(images)
     for image in images:
-        formats.image_shape(image)
+        rasters.image_shape(image)
         if fill:
             formats.check_shapes(formats.sibling(image, "AGL"), image)
     poses = {}
-    with (
-        joined(device) as worker,
-        filling_folder(folder, _MARKER_FILE) as staging,
-        tarfile.open(staging / SUBMISSION_FILE, "w:gz", compresslevel=1) as archive,
-    ):
+    with joined(device) as worker, adding_predictions(folder, images) as staging:
         ensemble = Ensemble(run, worker.device)
         for image in tracked(images, "predicting"):
-            rgb, target = formats.read_rgb(image), staging / image.name
+            rgb = rasters.read_rgb(image, bits)
             heights, poses[image] = ensemble(rgb)
             if fill:
                 measured = formats.sibling(image, "AGL")
                 known = formats.read_heights(measured, formats.unit_of(measured, unit))
                 heights = cleaning.filled(known, heights)
-            formats.write_heights(formats.sibling(target, "AGL"), heights)
-            formats.write_pose(formats.sibling(target, "VFLOW"), poses[image])
-            for path in (formats.sibling(target, kind) for kind in ("AGL", "VFLOW")):
-                archive.add(path, path.name)
-            if rectify:
-                view = Image.fromarray(rectified(rgb, heights, poses[image]))
-                view.save(formats.sibling(target, "RECT").with_suffix(".png"), compress_level=1)
-        (staging / _MARKER_FILE).write_text('{"format": 1}\n', "utf-8")
+            heights_file, label, view = outputs_of(image, staging)
+            formats.write_heights(heights_file, heights, image)
+            formats.write_pose(label, poses[image])
+            if rectify or (folder / view.name).exists():  # an earlier one would no longer fit
+                Image.fromarray(rectified(rgb, heights, poses[image])).save(view, compress_level=1)
     return poses

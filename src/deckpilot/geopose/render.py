@@ -1,6 +1,7 @@
 """A synthetic data set in the challenge's formats."""
 
 import csv
+import io
 import json
 import string
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.files import filling_folder
+from deckpilot.files import FolderKind, replacing_folder
 from deckpilot.geopose import formats
 from deckpilot.geopose.catalogue import METADATA_FILE
 from deckpilot.geopose.cities import STYLES, Place
@@ -20,16 +21,17 @@ from deckpilot.report.progress import tracked
 SYNTHETIC_FILE = "synthetic.json"
 MIN_SIDE, MAX_SIDE = 64, 2048
 _SHARE_WITH_HOLES = 0.3
+_CITIES = FolderKind("geopose data set", SYNTHETIC_FILE, ('"places"',))
 
 
 def render(folder: Path, places: int = 144, views: int = 3, side: int = 256, seed: int = 0) -> int:
     """Photograph each place `views` times, taking the cities in turn. Returns how many images."""
     if not MIN_SIDE <= side <= MAX_SIDE:
         raise DeckpilotError(f"the side is {side}; give {MIN_SIDE} to {MAX_SIDE} pixels")
-    if folder.is_dir() and any(folder.iterdir()):
+    if folder.is_dir() and any(folder.glob("[!.]*")):
         raise DeckpilotError(f"{folder} already holds files; give a new or empty folder")
     with (
-        filling_folder(folder, SYNTHETIC_FILE) as staging,
+        replacing_folder(folder, _CITIES) as staging,
         (staging / METADATA_FILE).open("w", encoding="utf-8", newline="") as file,
     ):
         metadata = csv.writer(file)
@@ -43,7 +45,8 @@ def render(folder: Path, places: int = 144, views: int = 3, side: int = 256, see
                 rgb, heights = photograph(place, shot, side, random)
                 if random.random() < _SHARE_WITH_HOLES:
                     _make_hole(heights, random)
-                Image.fromarray(rgb).save(path, "JPEG2000", no_jp2=True)
+                Image.fromarray(rgb).save(encoded := io.BytesIO(), "JPEG2000", no_jp2=True)
+                path.write_bytes(encoded.getvalue())  # the encoder would hide a full disk
                 formats.write_heights(formats.sibling(path, "AGL"), heights)
                 formats.write_pose(formats.sibling(path, "VFLOW"), shot.pose)
                 metadata.writerow([name, city, shot.pixel_size, f"{seed}x{number}"])

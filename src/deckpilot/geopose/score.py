@@ -5,6 +5,7 @@ components share a mean. The score is the mean of the two, averaged over the cit
 """
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from deckpilot.geopose.units import Unit
 from deckpilot.report.progress import tracked
 
 _GUARD = 1e-4  # the official scorer adds it to every divisor
+_UNITS_APART = 25
 
 
 @dataclass(frozen=True)
@@ -88,32 +90,71 @@ class Tally:
         return Score(mean, dict(sorted(cities.items())), self.warnings)
 
 
-def score(predictions: Path, truth: Path, unit: Unit | None = None) -> Score:
-    """Both are folders of AGL and VFLOW files. 16-bit predictions are always in centimetres."""
+def score(
+    predictions: Path,
+    truth: Path,
+    unit: Unit | None = None,
+    *,
+    predicted_unit: Unit | None = None,
+    true_unit: Unit | None = None,
+) -> Score:
+    """Both are folders of AGL and VFLOW files. `unit` is for those whose own is unclear."""
     for folder in (predictions, truth):
         if not any(folder.glob("*_VFLOW*.json")):
             raise DeckpilotError(f"{folder} holds no *_VFLOW.json; give a folder that does")
     found = [*truth.glob("[!.]*_VFLOW*.json"), *truth.glob("[!.]*_AGL*.tif")]
     tally = Tally()
     for label in tracked(sorted({formats.sibling(path, "VFLOW") for path in found}), "scoring"):
-        _score_image(tally, predictions / label.name, label, unit)
+        try:
+            _score_image(tally, predictions / label.name, label, unit, (predicted_unit, true_unit))
+        except formats.UnitError as error:
+            hint = "or --pred-unit and --truth-unit where they differ"
+            raise DeckpilotError(f"{error}, {hint}") from error
     return tally.result()
 
 
-def _score_image(tally: Tally, label: Path, true_label: Path, unit: Unit | None) -> None:
+def _score_image(
+    tally: Tally,
+    label: Path,
+    true_label: Path,
+    unit: Unit | None,
+    stated: tuple[Unit | None, Unit | None],
+) -> None:
     city = city_of(label.name)
     path, true_path = formats.sibling(label, "AGL"), formats.sibling(true_label, "AGL")
-    true_unit = formats.unit_of(true_path, unit)
+    true_unit = stated[1] or _true_unit(true_label, unit)
     true_pose = formats.read_pose(true_label, true_unit)
     if missing := [file for file in (path, label) if not file.is_file()]:
         return tally.zero(city, f"{missing[0]} is missing")
     formats.check_shapes(path, true_path)
-    own_unit = Unit.CM if formats.is_16_bit(path) else formats.unit_of(path, unit)
+    own_unit = stated[0] or formats.unit_of(path, None if formats.is_16_bit(path) else unit)
     pose = formats.read_pose(label, own_unit)
     if pose is None or true_pose is None:
         return tally.zero(city, f"{true_label if pose else label} holds NaN")
     heights = formats.read_heights(path, own_unit)
     true_heights = formats.read_heights(true_path, true_unit)
+    if _in_other_units((heights, pose), (true_heights, true_pose)):
+        raise formats.UnitError(
+            f"{path} and {true_path} differ by about 100 times in height and in scale; check --unit"
+        )
     if gaps := np.count_nonzero(np.isnan(heights) & ~np.isnan(true_heights)):
         tally.warnings.append(f"{path} lacks {gaps:,} heights, which the metric counts as right")
     tally.add(city, heights, pose, true_heights, true_pose)
+
+
+def _true_unit(label: Path, given: Unit | None) -> Unit:
+    """The challenge's own files stay in centimetres when `given` is meant for the predictions."""
+    heights = formats.sibling(label, "AGL")
+    if formats.is_16_bit(heights):
+        with suppress(formats.UnitError):
+            formats.read_pose(label, Unit.CM)
+            return Unit.CM
+    return formats.unit_of(heights, given)
+
+
+def _in_other_units(*both: tuple[Heights, Pose]) -> bool:
+    """The wrong unit multiplies the heights by what it divides the scale by."""
+    (low, steep), (high, flat) = sorted(
+        (float(np.fmax.reduce(heights, None, initial=0)), abs(pose.scale)) for heights, pose in both
+    )
+    return 0 < _UNITS_APART * low < high and 0 < _UNITS_APART * flat < steep

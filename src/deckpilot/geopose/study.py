@@ -5,18 +5,19 @@ from dataclasses import asdict
 from pathlib import Path
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.files import replacing_file
+from deckpilot.files import FolderKind, adding_to_folder, working_in
 from deckpilot.geopose.findings import Findings, Part, measure
 from deckpilot.geopose.networks import Inputs
 from deckpilot.geopose.recipes import Recipe
 from deckpilot.geopose.render import SYNTHETIC_FILE, render
+from deckpilot.geopose.run_folder import training_in
 from deckpilot.geopose.study_page import write_study_page
 from deckpilot.geopose.training import Trainer
 from deckpilot.geopose.units import Unit
-from deckpilot.train import runs
 from deckpilot.train.machines import joined
 
 DATA_FOLDER, RUN_FOLDER, PAGE_FILE, RESULTS_FILE = "data", "run", "report.html", "results.json"
+_STUDY = FolderKind("geopose study", "run.json", ('"study": "geopose"',), (PAGE_FILE, RESULTS_FILE))
 _SMALLEST_SIDE = 256
 _ABLATION: tuple[Inputs, ...] = ("both", "rgb", "heights")
 
@@ -29,8 +30,11 @@ def study(
     device: str | None = None,
 ) -> Findings:
     """Renders cities unless `data` is given. The same call resumes. The model is `folder/run`."""
-    with joined(device) as worker:
-        runs.open_run(folder, {"study": "geopose"})
+    with (
+        joined(device) as worker,
+        working_in(folder, _STUDY, [DATA_FOLDER]),
+        training_in(folder / RUN_FOLDER),
+    ):
         if data is None:
             data = folder / DATA_FOLDER
             if not (data / SYNTHETIC_FILE).exists():
@@ -41,10 +45,11 @@ def study(
             raise DeckpilotError(f"{data}: every test image's label holds NaN; add labelled ones")
         heights = trainer.heights()
         findings = measure(trainer, heights, {inputs: trainer.pose(inputs) for inputs in _ABLATION})
-        synthetic = (data / SYNTHETIC_FILE).exists()
-        write_study_page(folder / PAGE_FILE, trainer, trainer.autoencoder(), findings, synthetic)
-    with replacing_file(folder / RESULTS_FILE) as staging:
-        staging.write_text(json.dumps(summary(findings), indent=2) + "\n", "utf-8")
+        autoencoder, synthetic = trainer.autoencoder(), (data / SYNTHETIC_FILE).exists()
+        with adding_to_folder(folder, _STUDY) as staging:
+            write_study_page(staging / PAGE_FILE, trainer, autoencoder, findings, synthetic)
+            text = json.dumps(summary(findings), indent=2)
+            (staging / RESULTS_FILE).write_text(text + "\n", "utf-8")
     return findings
 
 

@@ -11,13 +11,15 @@ import numpy as np
 import torch
 
 from deckpilot.errors import DeckpilotError
+from deckpilot.files import file_digest
 from deckpilot.geopose.catalogue import read_catalogue
 from deckpilot.geopose.checkpoint import load_network, save_network
 from deckpilot.geopose.networks import Autoencoder, HeightNetwork, Inputs, Network, PoseNetwork
 from deckpilot.geopose.places import split_by_place
 from deckpilot.geopose.predict import HEIGHTS_FOLDER, pose_folder
 from deckpilot.geopose.recipes import Recipe, Stage
-from deckpilot.geopose.store import Layer, Store
+from deckpilot.geopose.run_folder import CACHE_FOLDER, record_settings, training_in
+from deckpilot.geopose.store import Layer, Store, pixel_digests
 from deckpilot.geopose.tasks import Crops, CropTask, Loss
 from deckpilot.geopose.tiling import predict_heights, predict_pose
 from deckpilot.geopose.units import Unit
@@ -26,19 +28,22 @@ from deckpilot.train import runs
 from deckpilot.train.loop import fit
 from deckpilot.train.machines import Worker, joined
 
-CACHE_FOLDER = "cache"
 _STRETCH_IMAGES, _MAX_STRETCH = 200, 2.0
 _Network = TypeVar("_Network", bound=Network)
 
 
 def train(
     data: Path, folder: Path, recipe: Recipe, unit: Unit | None = None, device: str | None = None
-) -> None:
-    """Train the U-Net, then the pose network on its heights. `predict` takes `folder`."""
-    with joined(device) as worker:
+) -> bool:
+    """Train the U-Net, then the pose network on its heights. `predict` takes `folder`.
+
+    Returns False if the run had finished already.
+    """
+    with joined(device) as worker, training_in(folder):
         trainer = Trainer(data, folder, recipe, unit, worker)
         trainer.heights()
         trainer.pose("both")
+    return trainer.has_trained
 
 
 def stretch_line(guessed: Sequence[float], true: Sequence[float]) -> tuple[float, float]:
@@ -57,6 +62,7 @@ class Trainer:
         if worker.workers > 1:
             raise DeckpilotError("geopose trains in one process; start it without torchrun")
         self.folder, self.recipe, self.worker = folder, recipe, worker
+        self.has_trained = False
         views = read_catalogue(data, unit)
         crop = max(stage.crop for stage in (recipe.autoencoder, recipe.heights, recipe.pose))
         for view in views:
@@ -67,11 +73,18 @@ class Trainer:
                 )
         if recipe.held_out_city:  # a misspelt one is refused before hours of decoding
             split_by_place(views, [view.name for view in views], recipe.held_out_city)
-        labels = repr([replace(view, image=Path()) for view in views]).encode()
-        runs.open_run(folder, asdict(recipe) | {"data": hashlib.sha256(labels).hexdigest()[:16]})
-        self.store = Store(views, folder / CACHE_FOLDER, recipe.reduction, recipe.clean_outliers)
+        digests = pixel_digests(views)
+        content = {"data": [replace(view, image=Path()) for view in views], "pixels": digests}
+        sums = {
+            key: hashlib.sha256(repr(v).encode()).hexdigest()[:16] for key, v in content.items()
+        }
+        record_settings(folder, asdict(recipe) | sums)
+        cache = folder / CACHE_FOLDER
+        self.store = Store(views, cache, recipe.reduction, recipe.clean_outliers, digests)
         self.places = self.store.places()
         self.split = split_by_place(views, self.places, recipe.held_out_city)
+        self._labelled = [index for index, pose in enumerate(self.store.poses) if pose]
+        self._parts(self._labelled, "the pose network")  # before the U-Net has trained in vain
 
     def autoencoder(self) -> Autoencoder:
         everything = range(len(self.places))
@@ -82,6 +95,8 @@ class Trainer:
         store, usable = self.store, list(range(len(self.places)))
         if self.recipe.as_published:
             usable = [i for i in usable if np.isfinite(store.get(i, "measured")).all()]
+        if not (self.folder / HEIGHTS_FOLDER / runs.STATE_FILE).exists():
+            store.forget("predicted")
         network = self._fit(HeightNetwork, HEIGHTS_FOLDER, self.recipe.heights, usable)
         for index in tracked(range(len(self.places)), "predicting heights"):
             if not store.has(index, "predicted"):
@@ -90,11 +105,11 @@ class Trainer:
         return network
 
     def pose(self, inputs: Inputs) -> PoseNetwork:
-        labelled = [index for index, pose in enumerate(self.store.poses) if pose]
-        network = self._fit(PoseNetwork, pose_folder(inputs), self.recipe.pose, labelled, inputs)
+        name = pose_folder(inputs)
+        network = self._fit(PoseNetwork, name, self.recipe.pose, self._labelled, inputs)
         if not self.recipe.as_published:
             self._stretch(network)
-            save_network(network, self.folder / pose_folder(inputs) / runs.MODEL_FILE)
+            save_network(network, self.folder / name / runs.MODEL_FILE)
         return network
 
     def _stretch(self, network: PoseNetwork) -> None:
@@ -110,6 +125,16 @@ class Trainer:
         guessed = [predict_pose(network, *image).scale for image in images]
         network.stretch.copy_(torch.tensor(stretch_line(guessed, [p.scale for _, p in known])))
 
+    def _parts(self, usable: Sequence[int], network: str) -> list[list[int]]:
+        """The usable images for training, and those for validation."""
+        parts = [sorted(set(part) & set(usable)) for part in self.split[:2]]
+        if not all(parts):
+            raise DeckpilotError(
+                f"{self.store.views[0].image.parent} has too few images with whole labels "
+                f"to train {network}; add some"
+            )
+        return parts
+
     def _fit(
         self,
         kind: type[_Network],
@@ -119,15 +144,12 @@ class Trainer:
         inputs: Inputs = "both",
     ) -> _Network:
         recipe, folder = self.recipe, self.folder / name
-        parts = [sorted(set(part) & set(usable)) for part in self.split[:2]]
-        if not all(parts):
-            raise DeckpilotError(
-                f"{self.store.views[0].image.parent} has too few images with whole labels "
-                f"to train {name}; add some"
-            )
+        parts = self._parts(usable, name)
         layer: Layer = "predicted" if kind is PoseNetwork else "measured"
         crops = (Crops(self.store, part, stage, layer, not recipe.as_published) for part in parts)
         torch.manual_seed(stage.schedule.seed)
         objective = Loss(kind(recipe.design(stage, inputs)), recipe.as_published)
+        before = file_digest(folder / runs.METRICS_FILE)
         fit(CropTask(objective, *crops), stage.schedule, folder, self.worker)
+        self.has_trained |= file_digest(folder / runs.METRICS_FILE) != before
         return load_network(kind, folder / runs.MODEL_FILE, self.worker.device)
