@@ -136,7 +136,7 @@ with unwinding_on_signals(), replacing_folder(pathlib.Path(sys.argv[1]), FolderK
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_unfinished_work_goes_once_its_process_has_ended(tmp_path, number):
-    put(tmp_path, {".data.0123abcd.partial/images/1": "", "mine.partial": "mine"})
+    put(tmp_path, {".out.0123abcd.partial/images/1": "", "mine.partial": "mine"})
     command = [sys.executable, "-c", WRITER, tmp_path / "slow"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
@@ -147,3 +147,14 @@ def test_unfinished_work_goes_once_its_process_has_ended(tmp_path, number):
     if number == signal.SIGKILL:
         write(tmp_path / "out", FIRST)
     assert sorted(os.listdir(tmp_path)) == ["mine.partial", "out"]
+
+
+@pytest.mark.parametrize("maker", ["other", "deckpilot-00000000"])
+def test_work_that_may_be_going_on_without_a_lock_stays_for_a_day(tmp_path, maker):
+    put(staging := tmp_path / f".{maker}.0123abcd.partial", {"images/1": ""})
+    for path in (staging, staging / "images", staging / "images/1"):
+        write(tmp_path / "out", FIRST)
+        assert staging.exists()
+        os.utime(path, (0, 0))
+    write(tmp_path / "out", FIRST)
+    assert not staging.exists()

@@ -73,6 +73,7 @@ def import_(
             raise DeckpilotError("--offset, --drone-yaw and --head-yaw take finite numbers")
         yaws = (None if yaw is None else math.radians(yaw) for yaw in (drone_yaw, head_yaw))
         setup = Setup(drone_body, head_body, up, *yaws)
+        subject = subject.encode(errors="surrogateescape").decode(errors="replace")
         joined = import_recording(
             source, mocap, output, "wall clock" if wall_clock else offset, subject, track, setup
         )

@@ -1,5 +1,7 @@
 """The `deckpilot` command."""
 
+import io
+import os
 import sys
 
 import typer
@@ -25,6 +27,7 @@ from deckpilot.cli.study import study
 from deckpilot.cli.train import train
 from deckpilot.errors import DeckpilotError
 from deckpilot.files.signals import unwinding_on_signals
+from deckpilot.files.staging import NO_ROOM
 
 app = typer.Typer(
     help="From a PyTorch model to a Crazyflie that follows a person.",
@@ -43,11 +46,30 @@ app.add_typer(geopose, name="geopose")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does
     try:
         with unwinding_on_signals():
-            app()
+            try:
+                app()
+            finally:
+                _flush_output()
     except DeckpilotError as error:
         sys.exit(f"error: {error}")
+    except MemoryError:
+        sys.exit("error: out of memory; close other programs, or give less at a time")
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"error: {place}{error.strerror or error}")
+        remedy = "; make room, or write to another disk" if error.errno in NO_ROOM else ""
+        sys.exit(f"error: {place}{error.strerror or error}{remedy}")
+
+
+def _flush_output() -> None:
+    """Here, since a failure at the interpreter's own exit could not be explained."""
+    try:
+        print(end="", flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # whoever reads has seen enough
+            error.filename = "standard output"
+            raise

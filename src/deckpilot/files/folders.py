@@ -136,8 +136,8 @@ def _writing(
 ) -> Iterator[Path]:
     check_folder(target, kind)
     read = {name: file_digest(target / name) for name in extended}
-    for folder in (target, target.parent):
-        sweep(folder)
+    sweep(target)
+    sweep(target.parent, target.name)
     # Inside the target if it exists: it may be a drive of its own, or all that the user may write.
     with staging_in(target if target.exists() else target.parent, target) as staging:
         new = staging / "new"

@@ -2,18 +2,23 @@
 
 import errno
 import os
+import platform
 import shutil
 import sys
+import time
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 
 from deckpilot.errors import DeckpilotError
 
 _PATTERN = f".?*.{'[0-9a-f]' * 8}.partial"
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_THIS_COMPUTER = f"deckpilot-{zlib.crc32(os.fsencode(platform.node())):08x}"
+_IDLE_SECONDS = 24 * 3600
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -46,7 +51,7 @@ def staging_in(parent: Path, target: Path) -> Iterator[Path]:
             stack.callback(remove_if_empty, folder)
         try:
             while True:  # again if another process sweeps between the making and the locking
-                staging = parent / f".deckpilot.{os.urandom(4).hex()}.partial"
+                staging = parent / f".{_THIS_COMPUTER}.{os.urandom(4).hex()}.partial"
                 stack.callback(shutil.rmtree, staging, ignore_errors=True)
                 staging.mkdir(parents=True)
                 stack.enter_context(locked(staging))
@@ -55,17 +60,27 @@ def staging_in(parent: Path, target: Path) -> Iterator[Path]:
             yield staging
         except OSError as error:
             names = f"{error.filename} {error.filename2}"
-            if staging.name in names or (error.filename is None and error.errno in _NO_ROOM):
+            if staging.name in names or (error.filename is None and error.errno in NO_ROOM):
                 error.filename = str(target)
             raise
 
 
-def sweep(folder: Path) -> None:
-    """Remove what killed processes left. A living one holds the lock on its own."""
+def sweep(folder: Path, target_name: str | None = None) -> None:
+    """Remove what killed processes left. A living one holds the lock on its own.
+
+    Another computer's lock may not show on a network drive, and 0.1.0, which put the target's name
+    in front, took none. So theirs go only when they have long been idle, or are being redone.
+    """
     for path in folder.glob(_PATTERN):
-        with locked(path, wait=False) as abandoned, suppress(OSError):
-            if abandoned:
+        maker = path.name[1:].rsplit(".", 2)[0]
+        with locked(path, wait=False) as unlocked, suppress(OSError):
+            if unlocked and (maker in (_THIS_COMPUTER, target_name) or _is_idle(path)):
                 (shutil.rmtree if path.is_dir() else os.unlink)(path)
+
+
+def _is_idle(path: Path) -> bool:
+    since = time.time() - _IDLE_SECONDS
+    return all(part.lstat().st_mtime < since for part in chain([path], path.rglob("*")))
 
 
 _sweep_once = lru_cache(sweep)  # listing a folder for each of its files would take quadratic time

@@ -56,7 +56,7 @@ def heights_figure(store: Store, images: list[int], poses: Doubles, reduction: i
         predicted = store.get(index, "predicted").astype(np.float32)
         whole, pose = filled(measured, predicted), Pose(*poses[images.index(index)])
         row[0].imshow(rgb)
-        row[0].set_ylabel(city, parse_math=False)
+        row[0].set_ylabel(city.encode(errors="replace").decode(), parse_math=False)
         for axes, heights in zip(row[1:4], (measured, predicted, whole), strict=True):
             shown = axes.imshow(heights, colours, vmin=0, vmax=max(float(whole.max()), 1))
         row[4].imshow(rectified(rgb, predicted, pose.resized(1 / reduction)))

@@ -47,4 +47,4 @@ def write_page(path: Path, title: str, lead: str, sections: Sequence[Section]) -
     )
     html = templates.get_template("page.html.j2").render(title=title, lead=lead, sections=sections)
     with replacing_file(path) as staging:
-        staging.write_text(html, "utf-8")
+        staging.write_text(html, "utf-8", "replace")  # a file's name need not be Unicode
