@@ -16,10 +16,10 @@ from deckpilot.data.dataset import Dataset
 from deckpilot.data.store import FrameStore
 from deckpilot.train.loop import fit
 from deckpilot.train.machines import Worker
-from deckpilot.train.pose_task import PRESETS, PoseTask
+from deckpilot.train.pose.task import PRESETS, WINDOWS, pose_task
 from deckpilot.train.rendering import render_dataset
 
-FRAMES = 4000
+FRAMES = 2000
 
 
 def rate(count, action):
@@ -28,23 +28,27 @@ def rate(count, action):
     return count / (time.process_time() - start)
 
 
-def measure(store, recipe, folder):
+def measure(store, recipe, folder, size=None):
     schedule, worker = replace(recipe.schedule, epochs=1), Worker(torch.device("cpu"))
-    task = PoseTask(store, replace(recipe, copies=1))
+    task = pose_task(store, replace(recipe, copies=1))
     task.validate = lambda _: {"loss": 0.0}
+    task.windows = [(size, 1)]
     task.objective.to(memory_format=torch.channels_last)
     batch = task.batch(0, range(schedule.batch_size))
     steps = task.epoch_size // schedule.batch_size
 
-    def bare(passes):
+    def plain(passes):
+        """torch's own layers, without reading, augmentation, loss or optimiser."""
+        images = batch[0][:, None].float().contiguous(memory_format=torch.channels_last)
+        model = task.model
         for _ in range(passes):
             with torch.autocast("cpu", enabled=schedule.mixed_precision and worker.has_bfloat16):
-                loss = task.objective(*batch)
-            loss.backward()
+                features = model.layer3(model.layer2(model.layer1(model.stem(images))))
+            features.sum().backward()
 
     fit(task, schedule, folder / "warm-up", worker)
     whole = rate(steps * schedule.batch_size, lambda: fit(task, schedule, folder / "timed", worker))
-    alone = rate(steps * schedule.batch_size, lambda: bare(steps))
+    alone = rate(steps * schedule.batch_size, lambda: plain(steps))
     return f"{alone:,.0f}", f"{whole:,.0f}", f"{whole / alone:.0%}"
 
 
@@ -55,8 +59,15 @@ def main():
         render_dataset(folder / "warm-up", 10, 0)
         frames = rate(FRAMES, lambda: render_dataset(folder / "data", FRAMES, 0, jobs=1))
         print(f"Rendering and saving: {frames:.0f} frames/s")
-        store = FrameStore(Dataset(folder / "data"), folder)
-        rows = [[key, *measure(store, recipe, folder / key)] for key, recipe in PRESETS.items()]
+        store = FrameStore([Dataset(folder / "data")], folder)
+        rows = [
+            [
+                f"fast, {size[1]}x{size[0]}",
+                *measure(store, PRESETS["fast"], folder / str(size), size),
+            ]
+            for size, _ in WINDOWS
+        ]
+        rows.append(["paper", *measure(store, PRESETS["paper"], folder / "paper")])
     print_table(["preset", "bare images/s", "whole loop", "share"], rows)
 
 

@@ -110,7 +110,7 @@ def test_scores_go_to_the_bin_of_their_pitch(tmp_path):
         Image.new("L", geometry.FRAME_SIZE, n).save(tmp_path / f"{n}.png")
         labels.append(Label(f"{n}.png", np.array([3, 0, 0, 0]) + n / 1000))
     write_labels(tmp_path, [*labels, Label("0.png", None), Label("1.png", (1, 5, 0, 0))], {})
-    store = FrameStore(Dataset(tmp_path), tmp_path)
+    store = FrameStore([Dataset(tmp_path)], tmp_path)
     plain, swept = plain_views(store), swept_views(store)
     assert (len(plain.rows), len(swept.rows)) == (20, 20 * 65)
     assert len(swept_views(store, 4).rows) == 4 * 65

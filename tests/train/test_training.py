@@ -1,5 +1,6 @@
 import csv
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -13,9 +14,9 @@ from deckpilot.data.dataset import Dataset
 from deckpilot.data.store import FrameStore
 from deckpilot.train import loop
 from deckpilot.train.checkpoint import load_checkpoint
-from deckpilot.train.frontnet import Architecture
+from deckpilot.train.frontnet import Architecture, untrained
 from deckpilot.train.machines import Worker
-from deckpilot.train.pose_task import PRESETS, PoseTask
+from deckpilot.train.pose.task import PRESETS, pose_task
 
 SMALL = ("--variant", "160x16", "--batch-size", 32)
 
@@ -33,9 +34,9 @@ def metrics(folder):
 
 
 def test_training_learns_keeps_the_best_and_fine_tunes(data, tmp_path):
-    result = run_json("train", data, "-o", tmp_path / "a", *SMALL, "--epochs", 12)
+    result = run_json("train", data, "-o", tmp_path / "a", *SMALL, "--epochs", 20)
     rows = metrics(tmp_path / "a")
-    assert rows[-1]["training_loss"] < 0.75 * rows[0]["training_loss"]
+    assert rows[-1]["validation_loss"] < 0.75 * rows[0]["validation_loss"]
     best = min(row["validation_loss"] for row in rows)
     assert result["best"]["validation_loss"] == pytest.approx(best, rel=1e-5)
     run("train", data, "-o", tmp_path / "b", "--from", result["model"], "--epochs", 1)
@@ -45,12 +46,12 @@ def test_training_learns_keeps_the_best_and_fine_tunes(data, tmp_path):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_an_interrupted_run_ends_with_the_same_weights(data, tmp_path, monkeypatch, preset):
-    recipe, store = PRESETS[preset], FrameStore(Dataset(data), tmp_path)
+    recipe, store = PRESETS[preset], FrameStore([Dataset(data)], tmp_path)
     schedule = replace(recipe.schedule, epochs=2, batch_size=40)
     recipe = replace(recipe, architecture=replace(recipe.architecture, variant="160x16"), copies=1)
 
     def train(name, stop_at=None):
-        task = PoseTask(store, recipe)
+        task = pose_task(store, recipe)
 
         def batch(epoch, samples, load=task.batch):
             if (epoch, samples.start) == stop_at:
@@ -67,11 +68,59 @@ def test_an_interrupted_run_ends_with_the_same_weights(data, tmp_path, monkeypat
     torch.testing.assert_close(train("resumed"), train("whole"), rtol=0, atol=0)
 
 
+def test_a_finished_run_goes_on_with_more_epochs_or_more_data(data, tmp_path):
+    folder = tmp_path / "run"
+    options = ("-o", folder, *SMALL, "--epochs")
+    run("train", data, *options, 2)
+    before, model = metrics(folder), (folder / "model.pt").read_bytes()
+    run("train", data, *options, 4)
+    assert metrics(folder)[:2] == before
+    assert metrics(folder)[3]["validation_loss"] < before[1]["validation_loss"]
+    assert (folder / "model-2-epochs.pt").read_bytes() == model
+    assert "epochs is 4, not 3" in failure("train", data, *options, 3)
+
+    model = (folder / "model.pt").read_bytes()
+    run("render", "-o", tmp_path / "more", "--frames", 40, "--seed", 1)
+    assert "more than its 4 epochs" in failure("train", data, tmp_path / "more", *options, 4)
+    assert run_json("train", data, tmp_path / "more", *options, 5)["best"]["epoch"] == 5
+    assert (folder / "model.pt").read_bytes() != model
+
+
+def test_a_run_is_not_taken_for_one_on_corrected_data(data, tmp_path):
+    copy = shutil.copytree(data, tmp_path / "data")
+    command = ("train", copy, "-o", tmp_path / "run", *SMALL, "--epochs", 1)
+    run(*command)
+    labels = (copy / "labels.csv").read_text()
+    header, first, rest = labels.split("\n", 2)
+    cells = first.split(",")
+    cells[header.split(",").index("roll_deg")] = "11"
+    (copy / "labels.csv").write_text("\n".join([header, ",".join(cells), rest]))
+    assert "other frames or labels" in failure(*command)
+    (copy / "labels.csv").write_text(labels)
+    assert "already trained" in run(*command)
+    shutil.copy(copy / "images/0000001.png", copy / "images/0000000.png")
+    assert "other frames or labels" in failure(*command)
+
+
+def test_the_threshold_leaves_one_empty_validation_frame_in_a_hundred(data, tmp_path):
+    run("render", "-o", tmp_path / "judge", "--frames", 220, "--seed", 1, "--empty", 0.9)
+    store = FrameStore([Dataset(data), Dataset(tmp_path / "judge")], tmp_path)
+    model = untrained(PRESETS["fast"].architecture, 0)
+    model.cells.conv.bias.data[0] = -2.5
+    task = pose_task(store, PRESETS["fast"], model, last_validates=True)
+    task.objective.eval()
+    with torch.no_grad():
+        task.validate(torch.device("cpu"))
+    task.save_model(tmp_path / "model.pt")
+    scores = run_json("evaluate", tmp_path / "model.pt", tmp_path / "judge")
+    assert scores["presence"]["false_alarm_rate"] == pytest.approx(0.01, abs=0.005)
+
+
 def test_the_paper_preset_and_its_guards(data, tmp_path):
     command = ("train", data, "-o", tmp_path / "run", "--preset", "paper", *SMALL, "--epochs")
     run(*command, 1)
     assert load_checkpoint(tmp_path / "run/model.pt").architecture == Architecture("160x16", True)
-    assert "epochs is 1, not 2" in failure(*command, 2)
+    assert "seed is 0, not 1" in failure(*command, 1, "--seed", 1)
     assert "already holds other files" in failure("train", data, "-o", data)
     for rate in (1e6, 1e30):
         wild = ("train", data, "-o", tmp_path / str(rate), *SMALL, "--learning-rate", rate)
@@ -96,7 +145,7 @@ def test_two_processes_under_torchrun(data, tmp_path):
     )
     assert done.stdout.count("Wrote") == 1, done.stderr
     rows = metrics(tmp_path / "run")
-    assert rows[3]["training_loss"] < rows[0]["training_loss"]
+    assert rows[3]["validation_loss"] < rows[0]["validation_loss"]
 
 
 def test_batches_for_a_gpu_arrive_in_order():

@@ -7,6 +7,7 @@ import typer
 
 from deckpilot.cli.common import AsJson, print_json
 from deckpilot.errors import DeckpilotError
+from deckpilot.files import file_digest
 
 
 class Preset(StrEnum):
@@ -22,8 +23,14 @@ class Head(StrEnum):
 
 
 def train(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A data set's folder.")],
+    data: Annotated[
+        list[Path],
+        typer.Argument(metavar="DATA...", help="Data sets, or photographs with a heads.csv."),
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The run's folder.")],
+    validation: Annotated[
+        Path | None, typer.Option(metavar="DATA", help="Judge by this, not by a part of DATA.")
+    ] = None,
     preset: Annotated[Preset, typer.Option(help="Sets all that follows.")] = Preset.FAST,
     variant: Annotated[str | None, typer.Option(help="fine, 160x32, 160x16 or 80x32.")] = None,
     head: Annotated[Head | None, typer.Option(help="How the pose is read out.")] = None,
@@ -39,9 +46,9 @@ def train(
     device: Annotated[str | None, typer.Option(help="cpu or cuda; cuda if there is one.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train a model. The same command resumes a run that was stopped."""
+    """Train a model. The same command resumes a run; more epochs continue a finished one."""
     from deckpilot.shipped import checkpoint_path
-    from deckpilot.train.pose_task import FINE_TUNING_RATE_SHARE, PRESETS
+    from deckpilot.train.pose.task import FINE_TUNING_RATE_SHARE, PRESETS
     from deckpilot.train.runs import MODEL_FILE
     from deckpilot.train.training import train
 
@@ -49,7 +56,7 @@ def train(
     if head:
         cells = head is Head.CELLS
         shape |= {"stateful": head is Head.STATEFUL, "geometric": cells or head is Head.GEOMETRIC}
-        shape |= {"cells": cells}
+        shape |= {"cells": cells, "groups": cells}
     if start and shape:
         raise DeckpilotError("--from sets the architecture; drop --variant, --head and --presence")
     if start and learning_rate is None:
@@ -61,15 +68,20 @@ def train(
         schedule=replace(recipe.schedule, **timing),
         **_given(pitch_augmentation=pitch_augmentation),
     )
-    history = train(data, output, recipe, start=start and checkpoint_path(start), device=device)
+    start, model = start and checkpoint_path(start), output / MODEL_FILE
+    before = file_digest(model)
+    history = train(
+        data[0], output, recipe, more=data[1:], validation=validation, start=start, device=device
+    )
     if history is None:
         return
     best = min(history, key=lambda row: row["validation_loss"])
     if as_json:
-        print_json({"model": str(output / MODEL_FILE), "best": best})
+        print_json({"model": str(model), "best": best})
     else:
         errors = ", ".join(f"{best[f'validation_{axis}_mae_m']:.3f}" for axis in "xyz")
-        print(f"Wrote {output / MODEL_FILE}. Mean validation error in x, y, z: {errors} m.")
+        done = f"{model} was already trained" if file_digest(model) == before else f"Wrote {model}"
+        print(f"{done}. Mean validation error in x, y, z: {errors} m.")
 
 
 def _given(**options: Any) -> dict[str, Any]:

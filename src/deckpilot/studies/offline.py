@@ -4,15 +4,19 @@ from pathlib import Path
 
 from deckpilot.data.dataset import LABELS_FILE, Dataset
 from deckpilot.errors import DeckpilotError
+from deckpilot.files import FolderKind, adding_to_folder, claim_folder
 from deckpilot.scene.takes import TakeOptions
 from deckpilot.studies.offline_plan import PLANS, Plan
-from deckpilot.studies.offline_report import write_report
+from deckpilot.studies.offline_report import PAGE_FILE, write_report
 from deckpilot.studies.offline_runs import RUNS_FOLDER, Results, Study
 from deckpilot.train.rendering import render_dataset
 
 LABORATORY = TakeOptions(empty_share=0, distances=(1, 3.5), laboratory=True)
 # Frames and seed. The sizes are the paper's; different seeds share no person and no room.
 RENDERED_SETS = {"data": (7300, 1001), "test": (4700, 1002)}
+_FOLDER = FolderKind(
+    "offline study", f"{RUNS_FOLDER}/*/run.json", ('"format"',), (PAGE_FILE, "r2.csv", "pitch.csv")
+)
 
 
 def study_offline(
@@ -29,12 +33,13 @@ def study_offline(
     `if __name__ == "__main__":`, as for any pool of processes.
     """
     _check_sets(data, test)
-    _claim(folder)
+    claim_folder(folder, _FOLDER)
     if data is None or test is None:
         data, test = (_rendered(folder, name, jobs) for name in ("data", "test"))
     study = Study(folder, data, test, plan)
     results = study.results(jobs)
-    write_report(study, results)
+    with adding_to_folder(folder, _FOLDER) as staging:
+        write_report(study, results, staging)
     return results
 
 
@@ -45,14 +50,6 @@ def _check_sets(data: Path | None, test: Path | None) -> None:
         raise DeckpilotError("give both --data and --test, or neither to have them rendered")
     if Dataset(data).folder.samefile(Dataset(test).folder):
         raise DeckpilotError(f"{test} is the training set too; give --test frames of other people")
-
-
-def _claim(folder: Path) -> None:
-    if folder.is_file():
-        raise DeckpilotError(f"{folder} is a file; give the name of a folder to write")
-    if folder.exists() and any(folder.iterdir()) and not (folder / RUNS_FOLDER).is_dir():
-        raise DeckpilotError(f"{folder} already holds other files; give a new or empty folder")
-    (folder / RUNS_FOLDER).mkdir(parents=True, exist_ok=True)
 
 
 def _rendered(folder: Path, name: str, jobs: int) -> Path:

@@ -4,16 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
-from deckpilot.data.augment import augment
 from deckpilot.data.store import FrameStore
 from deckpilot.geometry import Doubles
 from deckpilot.studies.offline_plan import Contender
 from deckpilot.studies.offline_runs import Results
 from deckpilot.studies.offline_scores import AXES, PITCH_BINS, plain_views, swept_views
+from deckpilot.train.pose.augment import augment
 
 _POSITION = AXES[:3]  # the paper leaves phi out
 _COPIES = 10
@@ -28,7 +29,9 @@ def augmentations(store: FrameStore) -> Figure:
     spread = rows[np.linspace(0, len(rows) - 1, _COPIES // 2).astype(int)]
     crops = store.crops(np.full(len(spread), frame), spread)
     drawn = store.crops(np.full(_COPIES, frame), random.choice(rows, _COPIES))
-    copies = augment(drawn, random.random(_COPIES) < 0.5, random)
+    drawn[::2] = drawn[::2, :, ::-1]
+    torch.manual_seed(0)
+    copies = augment(torch.from_numpy(drawn)).numpy()
 
     figure = Figure(figsize=(10, 4), layout="constrained")
     grid = figure.subplots(3, len(spread), subplot_kw={"xticks": [], "yticks": []})

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.train.frontnet import Architecture
-from deckpilot.train.pose_task import PRESETS, Recipe
+from deckpilot.train.pose.task import PRESETS, Recipe
 
 
 class Contender(NamedTuple):

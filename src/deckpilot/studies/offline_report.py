@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from deckpilot.data.dataset import Dataset
-from deckpilot.files import replacing_file
 from deckpilot.report.page import Picture, Section, Table, write_page
 from deckpilot.studies import offline_figures as figures
 from deckpilot.studies import offline_plan as models
@@ -65,15 +64,15 @@ def gains_table(results: Results) -> Table:
     )
 
 
-def write_report(study: Study, results: Results) -> None:
+def write_report(study: Study, results: Results, folder: Path) -> None:
     plan, stores = study.plan, {"training": study.training_frames, "test": study.test_frames}
     _write_csv(
-        study.folder / "r2.csv",
+        folder / "r2.csv",
         ("model", "seed", "test_set", "pitch_deg", *AXES),
         _r2_rows(results),
     )
     _write_csv(
-        study.folder / "pitch.csv",
+        folder / "pitch.csv",
         ("data_set", "pitch_deg", "share_plain", "share_augmented"),
         (
             (name, degrees, f"{plain:.5f}", f"{swept:.5f}")
@@ -82,11 +81,11 @@ def write_report(study: Study, results: Results) -> None:
         ),
     )
 
-    tested = len(study.test_frames.dataset)
+    tested = len(study.test_frames)
     lead = (
         f"Frontnet {plan.variant} in float, trained for {plan.epochs} epochs of the {plan.preset} "
-        f"preset on {_describe(study.training_frames.dataset)}, and tested on "
-        f"{_describe(study.test_frames.dataset)}. Scores are the median R² and its range over "
+        f"preset on {_describe(study.data)}, and tested on "
+        f"{_describe(study.test)}. Scores are the median R² and its range over "
         f"the seeds, of which there are {plan.seeds}. Figures are numbered as in Cereda et al."
     )
     sections = [
@@ -121,10 +120,11 @@ def write_report(study: Study, results: Results) -> None:
             ],
         ),
     ]
-    write_page(study.folder / PAGE_FILE, "Offline study of pitch variations", lead, sections)
+    write_page(folder / PAGE_FILE, "Offline study of pitch variations", lead, sections)
 
 
-def _describe(dataset: Dataset) -> str:
+def _describe(folder: Path) -> str:
+    dataset = Dataset(folder)
     rendered = isinstance(dataset.recipe, dict) and dataset.recipe.get("command") == "render"
     return f"{len(dataset):,} {'rendered ' * rendered}frames"
 
@@ -142,5 +142,5 @@ def _r2_rows(results: Results) -> Iterator[Sequence[object]]:
 
 
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with replacing_file(path) as staging, staging.open("w", encoding="utf-8", newline="") as file:
+    with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([header, *rows])

@@ -1,26 +1,24 @@
 """The offline study's runs. Each has its own folder, and none is done twice."""
 
-import hashlib
 import json
-import multiprocessing
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import torch
 
-from deckpilot.data.dataset import LABELS_FILE, Dataset
+from deckpilot.data.dataset import Dataset
 from deckpilot.data.store import FrameStore
 from deckpilot.files import replacing_file
+from deckpilot.parallel import in_parallel
 from deckpilot.studies.offline_plan import CONTENDERS, Contender, Plan
 from deckpilot.studies.offline_scores import Scores, plain_views, score, swept_views
 from deckpilot.train.checkpoint import load_checkpoint
 from deckpilot.train.loop import fit
 from deckpilot.train.machines import joined
-from deckpilot.train.pose_task import PoseTask
+from deckpilot.train.pose.task import pose_task
 from deckpilot.train.runs import MODEL_FILE
 
 RUNS_FOLDER, SCORES_FILE = "runs", "scores.json"
@@ -39,11 +37,11 @@ class Study:
 
     @cached_property
     def training_frames(self) -> FrameStore:
-        return FrameStore(Dataset(self.data), self.folder)
+        return FrameStore([Dataset(self.data)], self.folder)
 
     @cached_property
     def test_frames(self) -> FrameStore:
-        return FrameStore(Dataset(self.test), self.folder)
+        return FrameStore([Dataset(self.test)], self.folder)
 
     def results(self, jobs: int) -> Results:
         """Finish whatever is unfinished, in `jobs` processes."""
@@ -53,9 +51,8 @@ class Study:
         if (jobs := min(jobs, len(pending))) > 1:
             unloaded = Study(self.folder, self.data, self.test, self.plan)
             threads = max(torch.get_num_threads() // jobs, 1)
-            spawn = multiprocessing.get_context("spawn")
-            with ProcessPoolExecutor(jobs, spawn, torch.set_num_threads, (threads,)) as pool:
-                list(pool.map(unloaded._finish, (pending[n::jobs] for n in range(jobs))))
+            shares = [pending[n::jobs] for n in range(jobs)]
+            list(in_parallel(partial(unloaded._finish, threads=threads), shares, jobs))
         elif pending:
             self._finish(pending)
         return {
@@ -66,13 +63,15 @@ class Study:
             for contender in CONTENDERS
         }
 
-    def _finish(self, runs: Sequence[Run]) -> None:
+    def _finish(self, runs: Sequence[Run], threads: int | None = None) -> None:
+        if threads:
+            torch.set_num_threads(threads)
         test = self.test_frames
         views = plain_views(test), swept_views(test, self.plan.swept_frames)
         with joined() as worker:
             for run in runs:
                 recipe, path = self.plan.recipe(*run), self._scores_path(run)
-                fit(PoseTask(self.training_frames, recipe), recipe.schedule, path.parent, worker)
+                fit(pose_task(self.training_frames, recipe), recipe.schedule, path.parent, worker)
                 model = load_checkpoint(path.parent / MODEL_FILE)
                 model.to(worker.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
                 content = {"of": self._origin(run), "r2": score(model, test, *views)}
@@ -94,8 +93,5 @@ class Study:
             "format": FORMAT_VERSION,
             "recipe": asdict(self.plan.recipe(*run)),
             "swept_frames": self.plan.swept_frames,
-            "labels": [
-                hashlib.sha256((folder / LABELS_FILE).read_bytes()).hexdigest()[:16]
-                for folder in (self.data, self.test)
-            ],
+            "data": [*self.training_frames.digests, *self.test_frames.digests],
         }

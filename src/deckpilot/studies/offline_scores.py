@@ -40,7 +40,7 @@ class Views(NamedTuple):
     def pitch_degrees(self, store: FrameStore) -> geometry.Doubles:
         """The true pitch of the ray through each crop's centre."""
         offset = np.arctan((self.rows - geometry.CENTRE_CROP_ROW) / geometry.FOCAL_PIXELS)
-        return np.asarray(np.degrees(store.dataset.pitch[self.frames] + offset))
+        return np.asarray(np.degrees(store.pitch[self.frames] + offset))
 
 
 def plain_views(store: FrameStore) -> Views:
@@ -51,7 +51,7 @@ def plain_views(store: FrameStore) -> Views:
 
 def swept_views(store: FrameStore, most_frames: int | None = None) -> Views:
     """Every crop that shows the person, of evenly spaced frames."""
-    total = len(store.dataset)
+    total = len(store)
     count = min(most_frames or total, total)
     frames = np.arange(count) * total // count
     first, last = store.crop_rows[frames].T[..., None]
@@ -61,11 +61,10 @@ def swept_views(store: FrameStore, most_frames: int | None = None) -> Views:
 
 
 def _showing_the_person(store: FrameStore, frames: Integers, rows: Integers) -> Views:
-    data = store.dataset
-    kept = in_view(data.pose[frames], data.pitch[frames], data.roll[frames], rows)
+    kept = in_view(store.pose[frames], store.pitch[frames], store.roll[frames], rows)
     if kept.sum() < 2:
         raise DeckpilotError(
-            f"{data.folder}: fewer than two crops show a person's head; "
+            f"{store.sources[0].folder}: fewer than two crops show a person's head; "
             "add frames, or check the labels' axes and signs"
         )
     return Views(frames[kept], rows[kept])
@@ -85,8 +84,8 @@ def score(model: Frontnet, store: FrameStore, plain: Views, swept: Views) -> Sco
 @torch.inference_mode()
 def _predict(model: Frontnet, store: FrameStore, views: Views) -> scores.Samples:
     """In batches, which over 65 crops is much faster than `scores.collect`."""
-    data, (frames, rows) = store.dataset, views
-    states = states_for(model.signature, data.pitch[frames], data.roll[frames], rows)
+    frames, rows = views
+    states = states_for(model.signature, store.pitch[frames], store.roll[frames], rows)
     device = next(model.parameters()).device
     poses = np.empty((len(frames), len(AXES)), np.float32)
     for first in range(0, len(frames), _BATCH):
@@ -97,9 +96,9 @@ def _predict(model: Frontnet, store: FrameStore, views: Views) -> scores.Samples
         images = torch.from_numpy(pixels).to(device, torch.float32)[:, None]
         poses[part] = model(images, *torch.from_numpy(states[part]).to(device).T).cpu().numpy()
     return scores.Samples(
-        truth=data.pose[frames],
+        truth=store.pose[frames],
         outputs=poses,
-        pitch=data.pitch[frames],
+        pitch=store.pitch[frames],
         crop_row=rows.astype(np.int8),
         in_view=np.ones(len(frames), np.bool_),
         frame=frames.astype(np.int32),

@@ -1,6 +1,8 @@
 """Frontnet checkpoints: ours, which say what they hold, and the published ones, NEMO's too."""
 
+import io
 import warnings
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -25,9 +27,14 @@ def save_checkpoint(model: Frontnet, path: Path) -> None:
         "architecture": asdict(model.architecture),
         "model": model.state_dict(),
     }
-    # Given a path, torch would write the staging file's random name into the archive.
-    with replacing_file(path) as staging, staging.open("wb") as file:
-        torch.save(content, file)
+    save_tensors(content, path)
+
+
+def save_tensors(content: Mapping[str, object], path: Path) -> None:
+    buffer = io.BytesIO()  # given a file, torch hides why a write failed
+    torch.save(dict(content), buffer)
+    with replacing_file(path) as staging:
+        staging.write_bytes(buffer.getvalue())
 
 
 def load_checkpoint(path: Path) -> Frontnet:

@@ -44,6 +44,7 @@ class Architecture:
     geometric: bool = False  # sees in the camera's frame; the attitude and crop row do the rest
     cells: bool = False  # for a geometric model: the last layer is `heads.Cells`, not a linear one
     presence: bool = False
+    groups: bool = False  # for cells: gives the nearest of several people, also from their body
 
     def __post_init__(self) -> None:
         if self.variant not in VARIANTS:
@@ -54,6 +55,8 @@ class Architecture:
             raise DeckpilotError(
                 "a geometric model has no pitch branch, and only it can have cells"
             )
+        if self.groups and not self.cells:
+            raise DeckpilotError("only a model with cells can tell several people apart")
 
     @property
     def signature(self) -> Signature:
@@ -88,7 +91,7 @@ class Frontnet(nn.Module):
         self.layer2 = _Block(first, second)
         self.layer3 = _Block(second, third, last_stride)
         self.dropout = nn.Dropout(0.5)
-        stride = 16 * last_stride
+        stride, self.binning = 16 * last_stride, INPUT_SIZE[1] // size[1]
         features = third * math.prod(math.ceil(side / stride) for side in size)
         if architecture.stateful:
             self.pitch_branch = nn.Sequential(
@@ -99,7 +102,7 @@ class Frontnet(nn.Module):
             )
             features += PITCH_FEATURES
         if architecture.cells:
-            self.cells = heads.Cells(third, stride * INPUT_SIZE[1] // size[1])
+            self.cells = heads.Cells(third, stride * self.binning, architecture.groups)
         else:
             outputs = heads.SIGHTING if architecture.geometric else len(POSE)
             self.fc = nn.Linear(features, outputs + architecture.presence)
@@ -116,8 +119,10 @@ class Frontnet(nn.Module):
         if len(states) < len(self.signature.states):
             names = ", ".join(f"{state.name} ({state.unit})" for state in self.signature.states)
             raise DeckpilotError(f"this model also takes: {names}")
+        return self.head(self.layer3(self.layer2(self.layer1(self.stem(image)))), *states)
+
+    def head(self, features: Tensor, *states: Tensor) -> Tensor:
         columns = [state.reshape(-1, 1) for state in states]
-        features = self.layer3(self.layer2(self.layer1(self.stem(image))))
         if self.architecture.cells:
             raw, presence = self.cells.merge(self.cells(features))
         else:

@@ -3,6 +3,8 @@
 A sighting is five numbers: the head's offset to the left of and above the crop's centre, in focal
 lengths; the logarithm of its depth in units of `TYPICAL_DEPTH`; and the sine and cosine of the
 face's angle to the line of sight, which unlike phi looks the same anywhere in the image.
+A sixth, the rise, is for a head above the crop: the others then give a point of the body, and the
+head is so many metres straight above it.
 """
 
 from typing import NamedTuple
@@ -15,9 +17,9 @@ from deckpilot.geometry import CENTRE_CROP_ROW, FOCAL_PIXELS
 
 SIGHTING = 5
 TYPICAL_DEPTH = 2.0
-# Most training images hold a person, and they are narrower than the camera's. Presence takes these
-# log-odds out again, so that 0.5 means that the image speaks as much for somebody as against.
-_TRAINING_ODDS = 1.4
+USUAL_THRESHOLD, THRESHOLDS = 1.4, (0.0, 4.0)  # log-odds
+_SHORTFALL_COST = 2.0  # in log range, for each unit that a cell's score lacks
+_SAME_PLACE, _SAME_DEPTH = 0.1, 0.25  # how far the cells of one person disagree
 
 
 def level_pose(sighting: Tensor, pitch: Tensor, roll: Tensor, crop_row: Tensor) -> Tensor:
@@ -29,7 +31,10 @@ def level_pose(sighting: Tensor, pitch: Tensor, roll: Tensor, crop_row: Tensor) 
     ray = torch.cat([cos_pitch + sin_pitch * up, left, cos_pitch * up - sin_pitch], dim=1)
     ahead = ray[:, :1]
     phi = _angle(sine * ahead + cosine * left, cosine * ahead - sine * left)
-    return torch.cat([ray * (log_depth.exp() * TYPICAL_DEPTH), phi], dim=1)
+    place = ray * (log_depth.exp() * TYPICAL_DEPTH)
+    if int(sighting.shape[1]) == SIGHTING:
+        return torch.cat([place, phi], dim=1)
+    return torch.cat([place[:, :2], place[:, 2:] + sighting[:, SIGHTING:].relu(), phi], dim=1)
 
 
 def _angle(sine: Tensor, cosine: Tensor) -> Tensor:
@@ -40,25 +45,29 @@ def _angle(sine: Tensor, cosine: Tensor) -> Tensor:
 
 
 class Votes(NamedTuple):
-    scores: Tensor  # (N, cells): the log-odds that a cell holds the head, against nobody at all
+    scores: Tensor  # (N, cells): the log-odds that a cell holds a head, against nobody there
     sightings: list[Tensor]  # each part as (N, cells)
     centres: Tensor  # (2, cells): each cell's place, in a sighting's terms
 
 
 class Cells(nn.Module):
-    """Each cell of a feature map gives a sighting, and a score for holding the head.
+    """Each cell of a feature map gives a sighting, and a score for holding a head.
 
     A linear layer must learn every place in the image separately, and adds up what clutter gives
-    elsewhere. Cells share their weights, and a softmax lets the best ones speak alone.
+    elsewhere. Cells share their weights, and the best ones speak alone. With `groups`, those are
+    the nearest person's; sightings have a rise; and training chooses the `threshold`.
     """
 
-    def __init__(self, channels: int, cell_pixels: int) -> None:
+    threshold: Tensor  # the log-odds at which presence is 0.5
+
+    def __init__(self, channels: int, cell_pixels: int, groups: bool) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(channels, 1 + SIGHTING, 1)
-        self.cell_size = cell_pixels / FOCAL_PIXELS
+        self.conv = nn.Conv2d(channels, 1 + SIGHTING + groups, 1)
+        self.cell_size, self.groups = cell_pixels / FOCAL_PIXELS, groups
+        self.register_buffer("threshold", torch.tensor(USUAL_THRESHOLD), persistent=groups)
 
     def forward(self, features: Tensor) -> Votes:
-        """Any width of image will do; a sighting's place then counts from that image's centre."""
+        """Any size of image will do; a sighting's place then counts from that image's centre."""
         up, left = (
             self.cell_size * ((int(cells) - 1) / 2 - np.arange(int(cells)))
             for cells in features.shape[2:]
@@ -69,11 +78,30 @@ class Cells(nn.Module):
         return Votes(scores, places + parts[2:], centres)
 
     def merge(self, votes: Votes) -> tuple[Tensor, Tensor]:
-        """The sighting (N, SIGHTING) and presence (N, 1)."""
+        """The sighting (N, parts) and presence (N, 1)."""
         best = votes.scores.amax(dim=1, keepdim=True)
         odds = (votes.scores - best).exp()
-        weights = odds * odds  # sharper than the odds, so that faint clutter pulls less
-        parts = [(weights * part).sum(dim=1, keepdim=True) for part in votes.sightings]
-        sighting = torch.cat(parts, dim=1) / weights.sum(dim=1, keepdim=True)
-        total, sure = odds.sum(dim=1, keepdim=True), (best - _TRAINING_ODDS).sigmoid()
-        return sighting, total * sure / (total * sure + (1 - sure))
+        total, sure = odds.sum(dim=1, keepdim=True), (best - self.threshold).sigmoid()
+        presence = total * sure / (total * sure + (1 - sure))
+        if self.groups:
+            # Where no cell is sure, the mean of all guesses is the least wrong.
+            weights = odds * (self._with_the_nearest(votes, best) + (0.5 - presence).relu())
+        else:
+            weights = odds * odds  # sharper than the odds, so that faint clutter pulls less
+        return _means(votes.sightings, weights), presence
+
+    def _with_the_nearest(self, votes: Votes, best: Tensor) -> Tensor:
+        """From 1 to 0: how well each cell agrees with the nearest one that scores high enough."""
+        left, _, log_depth, *_ = votes.sightings
+        enough = best - (best - self.threshold).relu()
+        log_range = log_depth + (1 + votes.centres[0].square()).log() / 2
+        rank = -log_range - _SHORTFALL_COST * (enough - votes.scores).relu()
+        nearest = (rank - (rank.amax(dim=1, keepdim=True) - 1e-3)).relu()
+        middle = _means([left, log_depth], nearest)
+        aside, beyond = left - middle[:, :1], log_depth - middle[:, 1:]
+        return (1 - aside * aside * _SAME_PLACE**-2 - beyond * beyond * _SAME_DEPTH**-2).relu()
+
+
+def _means(parts: list[Tensor], weights: Tensor) -> Tensor:
+    sums = [(weights * part).sum(dim=1, keepdim=True) for part in parts]
+    return torch.cat(sums, dim=1) / weights.sum(dim=1, keepdim=True)

@@ -51,33 +51,48 @@ def run_settings(task: Task, schedule: Schedule) -> dict[str, object]:
     return asdict(schedule) | dict(task.settings)
 
 
-def fit(task: Task, schedule: Schedule, folder: Path, worker: Worker) -> list[Metrics]:
-    """Train or resume, keeping the best model in `folder`. Returns each epoch's metrics."""
-    return _Run(task, schedule, folder, worker).finish()
+def fit(
+    task: Task, schedule: Schedule, folder: Path, worker: Worker, *, may_continue: bool = False
+) -> list[Metrics]:
+    """Train, resume or continue, keeping the best model in `folder`.
+
+    Returns the metrics of each epoch on today's data.
+    """
+    return _Run(task, schedule, folder, worker, may_continue).finish()
 
 
 class _Run:
-    def __init__(self, task: Task, schedule: Schedule, folder: Path, worker: Worker) -> None:
+    def __init__(
+        self, task: Task, schedule: Schedule, folder: Path, worker: Worker, may_continue: bool
+    ) -> None:
         self.task, self.schedule, self.folder, self.worker = task, schedule, folder, worker
         self.share = min(schedule.batch_size, task.epoch_size) // worker.workers
         if self.share < 2 or schedule.epochs < 1:
             raise DeckpilotError("training needs an epoch, and 2 samples a batch for each process")
         self.steps_per_epoch = task.epoch_size // (self.share * worker.workers)
-        self.steps = self.steps_per_epoch * schedule.epochs
         self.objective = task.objective.to(worker.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.bfloat16 = schedule.mixed_precision and worker.has_bfloat16
         precision = torch.bfloat16 if self.bfloat16 else torch.float32
         self.optimiser = Optimiser(self.objective, schedule, precision)
-        self.progress: dict[str, Any] = {"step": 0, "loss_sum": 0.0, "seconds": 0.0, "history": []}
+        # Steps count from the stage's first epoch; a run has a further stage if it is continued.
+        self.progress: dict[str, Any] = dict.fromkeys(("step", "first_epoch", "compared_from"), 0)
+        self.progress |= {"steps": 1, "loss_sum": 0.0, "seconds": 0.0, "history": []}
 
-        settings = run_settings(task, schedule) | {"steps": self.steps}
+        settings = run_settings(task, schedule)
         state: Any = worker.from_first(
-            runs.open_run(folder, settings) if worker.rank == 0 else None
+            runs.open_run(folder, settings, may_continue) if worker.rank == 0 else None
         )
         if state:
-            self.objective.load_state_dict(state.pop("objective"))
+            # What the objective notes about each frame does not carry over to other frames.
+            fresh, saved = self.objective.state_dict(), state.pop("objective")
+            fitting = {key: saved[key] for key in saved if saved[key].shape == fresh[key].shape}
+            self.objective.load_state_dict(fresh | fitting)
             self.optimiser.restore(state.pop("optimiser"))
             self.progress = state
+        self.steps = self.steps_per_epoch * (schedule.epochs - self.progress["first_epoch"])
+        # Another number of processes may divide an epoch differently.
+        step = self.progress["step"] * self.steps // self.progress["steps"]
+        self.progress |= {"step": step, "steps": self.steps}
 
     def finish(self) -> list[Metrics]:
         worker, progress, objective = self.worker, self.progress, self.objective
@@ -97,21 +112,21 @@ class _Run:
                 progress["loss_sum"] += value
                 if not math.isfinite(value):
                     raise _diverged(step)
-                report(step + 1, f"epoch {step // self.steps_per_epoch + 1}, loss {value:.3f}")
+                report(step + 1, f"epoch {len(progress['history']) + 1}, loss {value:.3f}")
                 epoch_ended = (step + 1) % self.steps_per_epoch == 0
                 if worker.rank == 0 and (epoch_ended or time.monotonic() - saved > _SAVE_SECONDS):
                     progress["seconds"] += time.monotonic() - saved
                     saved = time.monotonic()
                     self._save(epoch_ended)
-        return list(progress["history"])
+        return list(progress["history"][progress["compared_from"] :])
 
     def _batches(self) -> Iterator[tuple[int, Batch]]:
         def load(step: int) -> tuple[int, Batch]:
             epoch, index = divmod(step, self.steps_per_epoch)
             first = (index * self.worker.workers + self.worker.rank) * self.share
-            return step, self.task.batch(epoch, range(first, first + self.share))
+            return step, self.task.batch(first_epoch + epoch, range(first, first + self.share))
 
-        steps = range(self.progress["step"], self.steps)
+        first_epoch, steps = self.progress["first_epoch"], range(self.progress["step"], self.steps)
         return map(load, steps) if self.worker.device.type == "cpu" else prefetched(load, steps)
 
     def _save(self, epoch_ended: bool) -> None:
@@ -122,7 +137,8 @@ class _Run:
                 scores = self.task.validate(self.worker.device)
             if not all(map(math.isfinite, scores.values())):
                 raise _diverged(progress["step"])
-            if all(scores["loss"] < row["validation_loss"] for row in history):
+            rivals = history[progress["compared_from"] :]
+            if all(scores["loss"] < row["validation_loss"] for row in rivals):
                 self.task.save_model(self.folder / runs.MODEL_FILE)
             self.objective.train()
             row = {"epoch": len(history) + 1, "seconds": progress["seconds"]}

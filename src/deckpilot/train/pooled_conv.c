@@ -3,6 +3,12 @@
 #include <stdint.h>
 
 enum { LANES = 16, SIDE = 5, TAPS = SIDE * SIDE };
+/* How many taps' sums stay in registers. */
+#ifdef __AVX512F__
+enum { HELD = TAPS };
+#else
+enum { HELD = SIDE };
+#endif
 
 typedef float Floats __attribute__((vector_size(4 * LANES), aligned(4)));
 typedef int32_t Masks __attribute__((vector_size(4 * LANES), aligned(4)));
@@ -53,9 +59,10 @@ EXPORT void backward(const float *images, Floats *weights, const void *pooled, c
                      long is_bfloat16, long count, long rows, long columns, long channels) {
     const long width = 4 * columns + 4, vectors = channels / LANES;
     for (long row = 0; row < count * rows; row++) {
-        for (long vector = 0; vector < vectors; vector++) {
-            const float *patch = images + 4 * (row + row / rows) * width;
-            Floats sums[TAPS] = {0};
+        for (long part = 0; part < vectors * (TAPS / HELD); part++) {
+            const long vector = part % vectors, first = part / vectors * HELD;
+            const float *patch = images + (4 * (row + row / rows) + first / SIDE) * width;
+            Floats sums[HELD] = {0};
             for (long column = 0; column < columns; column++, patch += 4) {
                 const long at = (row * columns + column) * vectors + vector;
                 const Masks winner = __builtin_convertvector(winners[at], Masks);
@@ -65,13 +72,13 @@ EXPORT void backward(const float *images, Floats *weights, const void *pooled, c
                         : ((const Masks *)pooled)[at];
                 UNROLLED for (int window = 0; window < 4; window++) {
                     const Floats gradient = (Floats)(bits & (winner == window));
-                    UNROLLED for (int tap = 0; tap < TAPS; tap++) {
+                    UNROLLED for (int tap = 0; tap < HELD; tap++) {
                         sums[tap] += gradient * PIXEL(window, tap);
                     }
                 }
             }
-            UNROLLED for (int tap = 0; tap < TAPS; tap++) {
-                weights[tap * vectors + vector] += sums[tap];
+            UNROLLED for (int tap = 0; tap < HELD; tap++) {
+                weights[(first + tap) * vectors + vector] += sums[tap];
             }
         }
     }

@@ -1,21 +1,19 @@
 """Writing a synthetic data set, on all cores."""
 
-import multiprocessing
-import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
 from PIL import Image
 
-from deckpilot.data.labels import LABELS_FILE, Label, write_labels
+from deckpilot.data.labels import DATA_SET, LABELS_FILE, Label, write_labels
 from deckpilot.data.others import writing_others
 from deckpilot.data.photographs import Backgrounds
 from deckpilot.errors import DeckpilotError
-from deckpilot.files import filling_folder
+from deckpilot.files import replacing_folder
 from deckpilot.geometry import Doubles
+from deckpilot.parallel import in_parallel
 from deckpilot.report.progress import tracked
 from deckpilot.scene.takes import FRAMES_PER_TAKE, TakeOptions, render_take
 
@@ -36,7 +34,6 @@ def render_dataset(
     """The result depends on neither `jobs` nor the machine's core count.
 
     `backgrounds` are folders of photographs and panoramas that show nobody.
-
     Different seeds share no person and no room. With more than one job, call this under
     `if __name__ == "__main__":`, as for any pool of processes.
     """
@@ -45,7 +42,7 @@ def render_dataset(
     if (folder / LABELS_FILE).exists():
         raise DeckpilotError(f"{folder} already holds a data set; give a new or empty folder")
     photographs = Backgrounds(backgrounds)
-    with filling_folder(folder, LABELS_FILE) as staging:
+    with replacing_folder(folder, DATA_SET) as staging:
         (staging / "images").mkdir()
         recipe = {"command": "render", "frames": frames, "seed": seed} | asdict(options)
         recipe["backgrounds"] = len(photographs.paths)
@@ -67,21 +64,8 @@ def _rendered(
         range(frames)[n : n + _FRAMES_PER_JOB] for n in range(0, frames, _FRAMES_PER_JOB)
     )
     yield from work(first)  # here, so that the renderer is compiled once and not by every process
-    jobs = min(jobs or _usable_cores(), len(parts))
-    if jobs <= 1:
-        for part in tracked(parts, "rendering"):
-            yield from work(part)
-        return
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
-    try:
-        for _, labels in zip(tracked(parts, "rendering"), pool.map(work, parts), strict=True):
-            yield from labels
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for _, labels in zip(tracked(parts, "rendering"), in_parallel(work, parts, jobs), strict=True):
+        yield from labels
 
 
 def _render_part(

@@ -1,0 +1,1 @@
+"""Training a Frontnet: its samples, their augmentation, its loss and its recipes."""
