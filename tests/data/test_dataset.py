@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 from deckpilot.data.dataset import Dataset
 from deckpilot.data.images import load_input
@@ -73,3 +74,16 @@ def test_one_recording_is_split_in_runs(tmp_path, name):
 def test_frames_without_a_subject_fall_on_both_sides(tmp_path):
     dataset = with_subjects(tmp_path, [*"abcd" * 10, *[""] * 40])
     assert [(dataset.subject[side] == 0).sum() for side in dataset.split(0.25, 0)] == [30, 10]
+
+
+@pytest.mark.parametrize("size", [(96, 160), (122, 162), (244, 324), (160, 160)])
+@pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, 3)])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+def test_images_that_are_stored_turned(tmp_path, kind, orientation, turns, size):
+    dataset = make_dataset(tmp_path, [(None,)], [row_numbers(*size)])
+    pixels, top = dataset.frame(0)
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(np.rot90(row_numbers(*size), turns)).save(tmp_path / "0.png", kind, exif=exif)
+    assert dataset.frame(0)[1] == top
+    assert np.abs(dataset.frame(0)[0].astype(int) - pixels).max() <= 2

@@ -186,9 +186,10 @@ def test_other_axes_are_refused(command, seed, signs, yaw_only):
     assert "axes" in failure(*command(take, take.plain(yaw_only=yaw_only)), *AT_OFFSET)
 
 
-def test_a_head_that_was_never_tracked_is_refused(command, seed):
-    take = Take(seed)
-    take.freeze("head", -9, 99)
+@pytest.mark.parametrize("body", BODIES)
+def test_a_body_that_was_never_tracked_is_refused(command, seed, body):
+    take = Take(seed, 20)
+    take.freeze(body, -9, 99)
     assert "had lost it" in failure(*command(take, take.plain()), *AT_OFFSET)
 
 

@@ -1,7 +1,5 @@
 import csv
 import json
-import shutil
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -10,20 +8,15 @@ import pytest
 from commands import run, run_json
 from deckpilot.data.dataset import Dataset
 from deckpilot.firmware import wire
+from released_files import RELEASED, unpack
 
-HERE = Path(__file__).parent
-EXPECTED = json.loads((HERE / "expected.json").read_text())
+EXPECTED = json.loads((RELEASED / "expected.json").read_text())
 ATTITUDE = ("--pitch", 5, "--roll", 2)
 
 
 @pytest.fixture(autouse=True)
 def released(tmp_path, monkeypatch):
-    for path in filter(Path.is_file, HERE.iterdir()):
-        if path.name.endswith(".tar.xz"):
-            with tarfile.open(path) as archive:
-                archive.extractall(tmp_path, filter="data")
-        else:
-            shutil.copy(path, tmp_path)
+    unpack(tmp_path)
     monkeypatch.chdir(tmp_path)
 
 

@@ -21,7 +21,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and n
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value))
+    """JSON has no NaN and no infinity, so those become null."""
+    print(json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None)))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

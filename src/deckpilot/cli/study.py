@@ -1,10 +1,10 @@
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from deckpilot.cli.common import print_table
+from deckpilot.cli.common import AsJson, print_json, print_table
 from deckpilot.cli.train import Preset
 
 study = typer.Typer(help="Repeat the paper's experiments.", no_args_is_help=True)
@@ -24,6 +24,7 @@ def offline(
     epochs: Annotated[int | None, typer.Option(min=1)] = None,
     variant: Annotated[str | None, typer.Option(help="160x32, 160x16 or 80x32.")] = None,
     jobs: Annotated[int, typer.Option(min=1, help="Runs at a time.")] = 1,
+    as_json: AsJson = False,
 ) -> None:
     """Compare pitch augmentation, a pitch input and the geometric head. Repeat it to resume."""
     from deckpilot.studies.offline import study_offline
@@ -32,7 +33,11 @@ def offline(
 
     options: dict[str, Any] = {"seeds": seeds, "epochs": epochs, "variant": variant}
     plan = replace(PLANS[preset], **{k: v for k, v in options.items() if v is not None})
-    table = r2_table(study_offline(output, plan, data=data, test=test, jobs=jobs), "plain")
+    results = study_offline(output, plan, data=data, test=test, jobs=jobs)
+    if as_json:
+        r2 = {contender.name: scores for contender, scores in results.items()}
+        return print_json({"page": str(output / PAGE_FILE), "r2": r2})
+    table = r2_table(results, "plain")
     print(f"Wrote {output / PAGE_FILE}. Median R² on the test set, and its range over the seeds:")
     print_table(table.header, table.rows)
 
@@ -60,6 +65,7 @@ def flights(
     frames: Annotated[int | None, typer.Option(min=1, help="To render for training.")] = None,
     epochs: Annotated[int | None, typer.Option(min=1, help="Of training.")] = None,
     jobs: Annotated[int, typer.Option(min=1, help="Flights at a time.")] = 1,
+    as_json: AsJson = False,
 ) -> None:
     """Fly the paper's closed-loop experiments in simulation. Repeat it to resume."""
     from deckpilot.studies.flights import study_flights
@@ -70,6 +76,12 @@ def flights(
     training = {name: value for name, value in options.items() if value is not None}
     plan = Plan(tuple(only or ()), tuple(scenario or ()), subjects, runs, **training)
     results = study_flights(output, plan, stateless=stateless, stateful=stateful, jobs=jobs)
+    if as_json:
+        rows = [
+            trial._asdict() | {"contender": trial.contender.name} | asdict(outcome)
+            for trial, outcome in results.items()
+        ]
+        return print_json({"page": str(output / PAGE_FILE), "flights": rows})
     table = errors_table(results)
     print(f"Wrote {output / PAGE_FILE}. Errors over the last second, as median (worst):")
     print_table(table.header, table.rows)

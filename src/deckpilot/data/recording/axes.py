@@ -18,7 +18,7 @@ from deckpilot.geometry import Doubles, wrap_angle
 _MIN_METRES = 0.2
 _MAX_TILT_DISAGREEMENT, _MAX_HEAD_TILT = math.radians(8), math.radians(60)
 _LEAST_MOTION = math.radians(0.7)  # below this, the drone's own angles vary by noise alone
-_MAX_DRONE_YAW = math.radians(12)
+_MAX_DRONE_YAW, _MAX_TURN_ON_A_STAND = math.radians(12), math.radians(5)
 _HEAD_HEIGHTS, _STANDING_HEIGHTS, _DRONE_HEIGHTS = (0.4, 2.3), (1.4, 2.0), (-0.1, 3.0)
 _MAX_CROUCH = 1.5  # metres
 _WALKING_SPEED, _LEAST_WALK = 0.4, 4.0  # m/s and m
@@ -67,8 +67,9 @@ def find_up(readings: Mapping[Up, Sightings], usual: Up) -> Up:
                 return right
     (rank, spread), (rival_rank, rival_spread) = (_heights(readings[up]) for up in (usual, other))
     steadier = spread > 1.5 * rival_spread + 0.02
+    is_tie = rival_rank == rank > 0 and readings[other].in_view().mean() > 0.5
     if (
-        (rival_rank > rank and (not rank or rival_spread < spread + 0.02))
+        ((rival_rank > rank or is_tie) and (not rank or rival_spread < spread + 0.02))
         or (steadier and bool(rival_rank) >= bool(rank))
         or spread > _MAX_CROUCH
     ):
@@ -112,6 +113,13 @@ def check_units(seen: Sightings) -> None:
 
 def check_drone(seen: Sightings, stated_yaw: float | None) -> None:
     """A stated yaw overrules where the head appears to be, but not the drone's own attitude."""
+    if not np.ptp(np.column_stack([seen.drone_at, seen.drone_angles]), axis=0).any():
+        moved = np.abs(wrap_angle(seen.own - seen.own[0]))[:, : seen.drone_angles.shape[1]]
+        if (moved > _MAX_TURN_ON_A_STAND).any():
+            raise DeckpilotError(
+                "the drone's pose never changes, though the recording has it turn, so the tracker "
+                "had lost it; check its markers and record again"
+            )
     turns = [wrap_angle(np.diff(angles[:, 0])) for angles in (seen.drone_angles, seen.own)]
     if _likeness(*turns).real < -0.8:
         raise DeckpilotError(

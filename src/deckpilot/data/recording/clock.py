@@ -11,6 +11,7 @@ from deckpilot.geometry import Doubles, wrap_angle
 
 _STEP = 0.01
 _TURN_STEPS = 20  # comparing changes over this long removes mounting angles and the yaw's drift
+_FINE_TURN_STEPS, _SLOPE_SECONDS = 40, 0.04
 _MIN_STEPS = 300
 _MIN_CORRELATION = 0.8
 _REMEDY = "give --offset or --wall-clock, or turn and rock the drone unevenly while recording"
@@ -47,13 +48,33 @@ def _match(own: Track, drone: Track) -> tuple[float, float]:
     peaks = peaks[np.argsort(-scores[peaks])]
     if not len(peaks) or scores[peaks[0]] < _MIN_CORRELATION:
         raise DeckpilotError(f"the drone's turns match the recording's at no time; {_REMEDY}")
-    before, best, after = scores[peaks[0] - 1 : peaks[0] + 2]
+    best = scores[peaks[0]]
     rival = scores[peaks[np.abs(peaks - peaks[0]) > _TURN_STEPS]].max(initial=0)
     if 1 - rival < 2 * (1 - best) + 0.02:
         raise DeckpilotError(f"the drone's turns match the recording's at several times; {_REMEDY}")
-    vertex = (before - after) / min(2 * (before - 2 * best + after), -1e-12)
-    lag = peaks[0] + vertex - (len(own_turns) - 1)
-    return best, float(drone.times[0] - own.times[0] + lag * _STEP)
+    lag = peaks[0] - (len(own_turns) - 1)
+    return best, _refined(own, drone, drone.times[0] - own.times[0] + lag * _STEP)
+
+
+def _refined(own: Track, drone: Track, offset: float) -> float:
+    """By least squares. Jitter ripples the correlation, so its peak may be several steps off."""
+    times = np.arange(own.times[0], own.times[-1], _STEP)
+
+    def turns(track: Track, shift: float) -> Doubles:
+        angles = track.at(times + shift)[1]
+        return wrap_angle(angles[_FINE_TURN_STEPS:] - angles[:-_FINE_TURN_STEPS])
+
+    own_turns = turns(own, 0)
+    for _ in range(2):
+        before, now, after = (turns(drone, offset + side * _SLOPE_SECONDS) for side in (-1, 0, 1))
+        slope, miss = (after - before) / (2 * _SLOPE_SECONDS), own_turns - now
+        known = ~np.isnan(slope + miss).any(axis=1)
+        if known.sum() < _FINE_TURN_STEPS:
+            break
+        slope = slope[known] - slope[known].mean(axis=0)  # so that a steady drift does not count
+        step = (slope * miss[known]).sum() / max((slope**2).sum(), 1e-12)
+        offset += np.clip(step, -_SLOPE_SECONDS, _SLOPE_SECONDS)
+    return float(offset)
 
 
 def _turns(track: Track) -> Doubles:

@@ -14,7 +14,7 @@ from deckpilot.geometry import Doubles
 MAX_FLIPS = 5000
 # A step beyond this is no turn of a head or of a carried drone.
 _NOISE, _FASTEST_TURN, _LARGEST_UNSEEN_TURN = map(math.radians, (3, 600, 120))
-_SMALLEST_FLIP = math.radians(45)
+_SMALLEST_FLIP, _BRISK_TURN = math.radians(45), math.radians(90)
 _FORGETS_SECONDS = 2.0  # after a longer gap, the body may face anywhere
 # Points for a fit that lasts throughout, that is the first, and that is the last.
 _FOR_LASTING, _FOR_FIRST, _FOR_LAST = 4.0, 0.5, 0.25
@@ -50,7 +50,8 @@ class Fits:
 
 def find_fits(body: Body) -> Fits:
     sound = body.sound
-    rotations, spans = body.rotations(sound), np.diff(body.times[sound])
+    rotations, times = body.rotations(sound), body.times[sound]
+    spans = np.diff(times)
     steps = (rotations[:-1].inv() * rotations[1:]).magnitude()
     sudden = steps > np.minimum(_NOISE + _FASTEST_TURN * spans, _LARGEST_UNSEEN_TURN)
     stretches, flips = [], 0
@@ -63,11 +64,13 @@ def find_fits(body: Body) -> Fits:
                 f"the {body.name} jerks round more than {MAX_FLIPS:,} times; check its markers, "
                 "and the units of the angles and of the time"
             )
-        stretches.append((sound[part], _number_fits(rotations[part], changes)))
+        stretches.append((sound[part], _number_fits(rotations[part], times[part], changes)))
     return Fits(body, stretches)
 
 
-def _number_fits(rotations: Rotation, changes: NDArray[np.intp]) -> NDArray[np.intp]:
+def _number_fits(
+    rotations: Rotation, times: Doubles, changes: NDArray[np.intp]
+) -> NDArray[np.intp]:
     """`changes` holds the samples before and after each sudden turn."""
     fit = np.zeros(len(rotations), np.intp)
     corrections, now = Rotation.identity(1), 0  # what turns each fit into the first
@@ -75,7 +78,8 @@ def _number_fits(rotations: Rotation, changes: NDArray[np.intp]) -> NDArray[np.i
     for (before, after), end in zip(changes.tolist(), ends.tolist(), strict=True):
         needed = rotations[after].inv() * rotations[before] * corrections[now]
         misses = (corrections.inv() * needed).magnitude()
-        if misses.min() < _SMALLEST_FLIP:
+        unseen = min(_BRISK_TURN * (times[after] - times[before]), _SMALLEST_FLIP)
+        if misses.min() < _SMALLEST_FLIP + unseen * (misses.argmin() != now):
             now = int(misses.argmin())
         else:
             corrections, now = Rotation.concatenate([corrections, needed]), len(corrections)
