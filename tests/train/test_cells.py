@@ -68,5 +68,5 @@ def test_the_loss_asks_for_everybody_and_for_nobody_else():
 
 
 def test_a_distance_counts_only_where_it_was_measured():
-    assert losses([(22, 12, 3)], [(22, 2)])[1] > 1
+    assert losses([(22, 12, 3)], [(22, 2)])[1] > 0.5
     assert losses([(22, 12, 3)], [(22, 2)], measured=False)[1] < 0.01

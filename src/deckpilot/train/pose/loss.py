@@ -12,6 +12,7 @@ from deckpilot.train.pose.augment import augment
 _MIN_GAIN = 0.01
 # Of the absolute and the squared errors in a sighting's parts and its rise.
 _ABSOLUTE, _SQUARED = (3.0, 3.0, 4.0, 0.8, 0.8, 1.0), (0.0, 0.0, 3.0, 0.3, 0.3, 0.0)
+_PLACING_WEIGHT = 0.25  # its gradient never shrinks, and would drown that of finding people
 _OWN_CELLS = 1.2  # from a head, along each axis
 _NEVER = -1e4
 
@@ -137,4 +138,4 @@ class CellLoss(Trunk):
         cost = cost + errors.square() @ errors.new_tensor(_SQUARED[:count])
         # Whichever cell speaks up must also be right.
         voices = (shares + scores.detach().softmax(dim=2) * found[..., None]).sum(dim=1)
-        return finding, (cost * voices).sum(dim=1)
+        return finding, _PLACING_WEIGHT * (cost * voices).sum(dim=1)
