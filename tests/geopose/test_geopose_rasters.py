@@ -132,3 +132,10 @@ def test_damaged_files_are_read_or_refused(tmp_path, suffix, capfd):
         with suppress(DeckpilotError):
             assert rasters.read_rgb(path).dtype == np.uint8
     assert "Traceback" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("bits", [10, 11, 12, 14])
+def test_a_dim_picture_of_unknown_depth_is_refused(tmp_path, bits):
+    write_raster(tmp_path / "a.png", deep(bits, PICTURE // 3))
+    with pytest.raises(DeckpilotError, match=r"16 bits.*--bits"):
+        rasters.read_rgb(tmp_path / "a.png")

@@ -26,6 +26,7 @@ class Preset(StrEnum):
 
 Output = Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")]
 UnitOption = Annotated[Unit | None, typer.Option(help="Of heights and labels, if it is unclear.")]
+Bits = Annotated[int | None, typer.Option(min=1, max=16, help="Bits in use in 16-bit images.")]
 Device = Annotated[str | None, typer.Option(help="cpu or cuda; cuda if there is one.")]
 PresetOption = Annotated[Preset, typer.Option(help="fast suits a CPU; the others need a GPU.")]
 Width = Annotated[float | None, typer.Option(min=0.01, max=4, help="1 is the paper's networks.")]
@@ -70,6 +71,7 @@ def train(
     batch_size: Count = None,
     seed: Seed = 0,
     unit: UnitOption = None,
+    bits: Bits = None,
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
@@ -78,7 +80,7 @@ def train(
 
     recipe = _recipe(preset, width, reduction, clean_outliers, hold_out)
     recipe = recipe.with_stages(crop=crop, epochs=epochs, batch_size=batch_size, seed=seed)
-    trained = train(data, output, recipe, unit, device)
+    trained = train(data, output, recipe, unit, device, bits)
     if as_json:
         print_json({"model": str(output), "trained": trained})
     else:
@@ -97,11 +99,8 @@ def predict(
     fill: Annotated[
         bool, typer.Option("--fill", help="Keep measured heights; fill holes.")
     ] = False,
-    bits: Annotated[
-        int | None,
-        typer.Option(min=1, max=16, help="Bits in use in 16-bit images. Default: found."),
-    ] = None,
     unit: UnitOption = None,
+    bits: Bits = None,
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
@@ -160,6 +159,7 @@ def study(
     batch_size: Count = None,
     seed: Seed = 0,
     unit: UnitOption = None,
+    bits: Bits = None,
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
@@ -169,7 +169,7 @@ def study(
 
     recipe = _recipe(preset, width, reduction, clean_outliers, hold_out)
     recipe = recipe.with_stages(crop=crop, epochs=epochs, batch_size=batch_size, seed=seed)
-    findings = study(output, recipe, data, unit, device)
+    findings = study(output, recipe, data, unit, device, bits)
     if as_json:
         print_json(summary(findings))
         return

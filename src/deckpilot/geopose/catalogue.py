@@ -1,7 +1,7 @@
 """What a data folder holds. Every file is checked here, before any is decoded."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ class View:
     city: str
     pixel_size: float | None  # metres
     place: str | None
+    bits: int | None = field(default=None, repr=False)  # in use in the image, if the user said
 
     def heights(self) -> Heights:
         return formats.read_heights(formats.sibling(self.image, "AGL"), self.unit)
@@ -69,7 +70,7 @@ def city_of(name: str) -> str:
     return name.partition("_")[0]
 
 
-def read_catalogue(folder: Path, unit: Unit | None = None) -> list[View]:
+def read_catalogue(folder: Path, unit: Unit | None = None, bits: int | None = None) -> list[View]:
     images = find_images(folder)
     # The challenge hands its table out beside the archives, so it may lie a level up.
     tables = [place / METADATA_FILE for place in (folder, folder.absolute().parent)]
@@ -87,7 +88,7 @@ def read_catalogue(folder: Path, unit: Unit | None = None) -> list[View]:
         stated = row.place and spellings.setdefault(name_key(row.place), row.place)
         city, place = city_of(name), stated or formats.tile_of(name)
         shape = rasters.image_shape(image)
-        views.append(View(name, image, shape, file_unit, pose, city, row.pixel_size, place))
+        views.append(View(name, image, shape, file_unit, pose, city, row.pixel_size, place, bits))
     return views
 
 

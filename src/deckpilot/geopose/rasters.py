@@ -31,7 +31,8 @@ _SETTINGS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # or each file of a folder would list all the others
 }
 _COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
-_DEPTHS = (8, 10, 11, 12, 14, 16)  # bits that sensors fill
+# By the bits that sensors fill. A picture that stays lower may be a dim one of a deeper sensor.
+_LEAST_TOPS = {depth: 0.75 * 2**depth for depth in (8, 10, 11, 12, 14)} | {16: 2**14}
 _SAMPLED_SIDE, _ROWS_AT_ONCE = 1024, 256
 
 
@@ -107,16 +108,20 @@ def _colour_bands(raster: Any) -> list[int]:
 
 
 def _white(bands: NDArray[Any], no_data: float | None) -> float:
-    """The top of the fewest bits that hold the picture, apart from fill and stray hot pixels."""
+    """The top of the bits that the picture fills, apart from fill and stray hot pixels."""
     values = bands[:: len(bands) // _SAMPLED_SIDE + 1, :: bands.shape[1] // _SAMPLED_SIDE + 1]
     fill = np.iinfo(bands.dtype).max if bands.dtype.kind in "iu" else np.inf
     values = values[(values > 0) & (values < fill) & (values != no_data)]
     top = values[values <= 4 * np.percentile(values, 99.9)].max() if len(values) else 0
-    if bands.dtype.kind == "f" and top < 2:
+    if not top or (bands.dtype.kind == "f" and top < 2):
         return 1.0
-    if top >= 2 ** _DEPTHS[-1]:
-        raise DeckpilotError(f"its values reach {top:g}; save it with 8 to 16 bits a band")
-    return float(next(2**depth - 1 for depth in _DEPTHS if top < 2**depth))
+    for depth, least in _LEAST_TOPS.items():
+        if least <= top < 2**depth:
+            return float(2**depth - 1)
+    raise DeckpilotError(
+        f"it has {8 * bands.itemsize} bits a band, and its values, up to {top:g}, do not show how "
+        "many are in use; give the sensor's depth, as in --bits 11, or stretch it to 8-bit RGB"
+    )
 
 
 def _as_8_bits(bands: NDArray[Any], white: float, no_data: float | None) -> Pixels:

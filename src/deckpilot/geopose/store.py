@@ -24,8 +24,10 @@ _FILE_NAME = re.compile(r"(\d+-[0-9a-f]+)\.[a-z]+\.npy")
 
 def pixel_digests(views: Sequence[View]) -> list[str]:
     """Of each view's image and heights."""
-    files = ((v.image, formats.sibling(v.image, "AGL")) for v in tracked(views, "reading"))
-    return ["".join(str(file_digest(path)) for path in pair) for pair in files]
+    return [
+        f"{file_digest(view.image)} {view.bits} {file_digest(formats.sibling(view.image, 'AGL'))}"
+        for view in tracked(views, "reading")
+    ]
 
 
 class Store:
@@ -59,7 +61,7 @@ class Store:
         for index, view in enumerate(tracked(views, "decoding")):
             if not self.has(index, "rgb"):
                 heights = cleaning.shrunk_heights(view.heights(), reduction)
-                rgb = cleaning.shrunk_rgb(rasters.read_rgb(view.image), reduction)
+                rgb = cleaning.shrunk_rgb(rasters.read_rgb(view.image, view.bits), reduction)
                 if view.place is None:
                     # Coarser pixels show more ground, so only the part that all show is compared.
                     share = finest[view.city] / view.pixel_size if view.pixel_size else 1

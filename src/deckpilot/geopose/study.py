@@ -28,6 +28,7 @@ def study(
     data: Path | None = None,
     unit: Unit | None = None,
     device: str | None = None,
+    bits: int | None = None,
 ) -> Findings:
     """Renders cities unless `data` is given. The same call resumes. The model is `folder/run`."""
     with (
@@ -40,7 +41,7 @@ def study(
             if not (data / SYNTHETIC_FILE).exists():
                 crop = max(recipe.heights.crop, recipe.pose.crop, _SMALLEST_SIDE)
                 render(data, side=crop * recipe.reduction)
-        trainer = Trainer(data, folder / RUN_FOLDER, recipe, unit, worker)
+        trainer = Trainer(data, folder / RUN_FOLDER, recipe, unit, worker, bits)
         if not any(trainer.store.poses[index] for index in trainer.split.test):
             raise DeckpilotError(f"{data}: every test image's label holds NaN; add labelled ones")
         heights = trainer.heights()

@@ -33,14 +33,19 @@ _Network = TypeVar("_Network", bound=Network)
 
 
 def train(
-    data: Path, folder: Path, recipe: Recipe, unit: Unit | None = None, device: str | None = None
+    data: Path,
+    folder: Path,
+    recipe: Recipe,
+    unit: Unit | None = None,
+    device: str | None = None,
+    bits: int | None = None,
 ) -> bool:
     """Train the U-Net, then the pose network on its heights. `predict` takes `folder`.
 
     Returns False if the run had finished already.
     """
     with joined(device) as worker, training_in(folder):
-        trainer = Trainer(data, folder, recipe, unit, worker)
+        trainer = Trainer(data, folder, recipe, unit, worker, bits)
         trainer.heights()
         trainer.pose("both")
     return trainer.has_trained
@@ -57,13 +62,19 @@ class Trainer:
     """Each method trains its network unless that is done, and returns the best epoch's."""
 
     def __init__(
-        self, data: Path, folder: Path, recipe: Recipe, unit: Unit | None, worker: Worker
+        self,
+        data: Path,
+        folder: Path,
+        recipe: Recipe,
+        unit: Unit | None,
+        worker: Worker,
+        bits: int | None = None,
     ) -> None:
         if worker.workers > 1:
             raise DeckpilotError("geopose trains in one process; start it without torchrun")
         self.folder, self.recipe, self.worker = folder, recipe, worker
         self.has_trained = False
-        views = read_catalogue(data, unit)
+        views = read_catalogue(data, unit, bits)
         crop = max(stage.crop for stage in (recipe.autoencoder, recipe.heights, recipe.pose))
         for view in views:
             if min(view.shape) < crop * recipe.reduction:
