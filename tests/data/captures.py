@@ -68,7 +68,7 @@ class Take:
         """Frame n has the grey n."""
         with RecordingWriter(folder, 1_800_000_000.0) as writer:
             for number, angles in enumerate(self.truth("drone", FRAME_TIMES)[1]):
-                pixels = np.full((162, 162), number, np.uint8)
+                pixels = np.full((162, 162), number % 256, np.uint8)
                 writer.add_frame(pixels, FRAME_TIMES[number], angles[1:], 8000, 1)
             times = np.arange(0, SECONDS, 0.01)
             own = self.truth("drone", times)[1] + self.random.normal(0, 0.002, (len(times), 3))

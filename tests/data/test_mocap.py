@@ -11,8 +11,10 @@ from scipy.spatial.transform import Rotation
 from commands import failure, run_json
 from deckpilot.data.dataset import Dataset
 from deckpilot.data.recording import Recording
+from deckpilot.data.recording.clock import estimate_clock
 from deckpilot.data.recording.matching import Setup, match
 from deckpilot.data.recording.mocap import read_mocap
+from deckpilot.data.recording.mocap.body import Track
 from deckpilot.errors import DeckpilotError
 
 RATES = (20, 50, 120, 240)
@@ -237,3 +239,14 @@ def test_damaged_files_are_read_or_refused(sound_files, layout, edits, offset):
     except DeckpilotError:
         return
     assert np.isfinite(found.seen.poses()).all()
+
+
+def test_a_long_takes_clocks_may_drift(seed):
+    take, times = Take(seed, 10), np.arange(0, 600, 0.05)
+
+    def angles(moments):
+        return take.truth("drone", moments + 9 * np.sin(moments / 17) + moments**2 / 3000)[1]
+
+    captured = Track(5 + times * (1 + 1e-4), np.zeros((len(times), 3)), angles(times))
+    clock = estimate_clock(np.column_stack([times, angles(times)]), [captured])
+    assert clock.at(np.array([0, 600])) == pytest.approx([5, 605.06], abs=0.002)

@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import json
+import logging
 import math
 import os
 import re
@@ -71,6 +72,7 @@ def add_frames(
             return count
         # An import that recorded no digest is known by its source's name and its images.
         undigested = "digest" not in first and first.get("source") == recipe["source"]
+        others = set[str]()
         contents = set(pictures.values()) if undigested else set()
 
         def gives_way(row: _Row) -> bool:
@@ -81,10 +83,17 @@ def add_frames(
                 and file_digest(folder / image) in contents
             )
             named = row.get("subject", "").strip()
-            return is_same and (not named or not subject or name_key(named) == name_key(subject))
+            if is_same and named and subject and name_key(named) != name_key(subject):
+                others.add(named)
+                return False
+            return is_same
 
         columns = _merge_labels(folder, staging, gives_way)
         _merge_descriptions(description, staging, columns)
+    for other in others:
+        logging.getLogger(__name__).warning(
+            "note: these frames are in the set as %r too; delete those rows if that is wrong", other
+        )
     return count
 
 

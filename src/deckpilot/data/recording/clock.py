@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,20 @@ from deckpilot.geometry import Doubles, wrap_angle
 _STEP = 0.01
 _TURN_STEPS = 20  # comparing changes over this long removes mounting angles and the yaw's drift
 _FINE_TURN_STEPS, _SLOPE_SECONDS = 40, 0.04
+_SHOWS_DRIFT_SECONDS = 30  # the spread in time that the turns need
 _MIN_STEPS = 300
 _MIN_CORRELATION = 0.8
 _REMEDY = "give --offset or --wall-clock, or turn and rock the drone unevenly while recording"
+
+
+class Clock(NamedTuple):
+    """The motion capture's, against the recording's."""
+
+    offset: float
+    drift: float = 0.0  # seconds gained each second
+
+    def at(self, times: Doubles) -> Doubles:
+        return self.offset + times * (1 + self.drift)
 
 
 def own_track(attitude: Doubles) -> Track:
@@ -22,7 +34,7 @@ def own_track(attitude: Doubles) -> Track:
     return Track(attitude[:, 0], np.zeros((len(attitude), 3)), attitude[:, 1:])
 
 
-def estimate_offset(attitude: Doubles, readings: Sequence[Track]) -> float:
+def estimate_clock(attitude: Doubles, readings: Sequence[Track]) -> Clock:
     """`readings` are the drone's captured track, with each axis that may be up."""
     if len(attitude) < 2:
         raise DeckpilotError(f"the recording has no attitude to match the clocks by; {_REMEDY}")
@@ -40,8 +52,8 @@ def estimate_offset(attitude: Doubles, readings: Sequence[Track]) -> float:
     raise errors[0]
 
 
-def _match(own: Track, drone: Track) -> tuple[float, float]:
-    """The correlation, and the offset."""
+def _match(own: Track, drone: Track) -> tuple[float, Clock]:
+    """The correlation, and the clock."""
     own_turns = _turns(own)
     scores = _correlations(_turns(drone), own_turns)
     peaks = 1 + np.flatnonzero((scores[1:-1] > scores[:-2]) & (scores[1:-1] >= scores[2:]))
@@ -56,25 +68,32 @@ def _match(own: Track, drone: Track) -> tuple[float, float]:
     return best, _refined(own, drone, drone.times[0] - own.times[0] + lag * _STEP)
 
 
-def _refined(own: Track, drone: Track, offset: float) -> float:
+def _refined(own: Track, drone: Track, offset: float) -> Clock:
     """By least squares. Jitter ripples the correlation, so its peak may be several steps off."""
-    times = np.arange(own.times[0], own.times[-1], _STEP)
+    times, clock = np.arange(own.times[0], own.times[-1], _STEP), Clock(float(offset))
 
-    def turns(track: Track, shift: float) -> Doubles:
-        angles = track.at(times + shift)[1]
+    def turns(track: Track, moments: Doubles) -> Doubles:
+        angles = track.at(moments)[1]
         return wrap_angle(angles[_FINE_TURN_STEPS:] - angles[:-_FINE_TURN_STEPS])
 
-    own_turns = turns(own, 0)
-    for _ in range(2):
-        before, now, after = (turns(drone, offset + side * _SLOPE_SECONDS) for side in (-1, 0, 1))
+    own_turns = turns(own, times)
+    for _ in range(3):
+        before, now, after = (
+            turns(drone, clock.at(times) + n * _SLOPE_SECONDS) for n in (-1, 0, 1)
+        )
         slope, miss = (after - before) / (2 * _SLOPE_SECONDS), own_turns - now
-        known = ~np.isnan(slope + miss).any(axis=1)
-        if known.sum() < _FINE_TURN_STEPS:
+        known = np.flatnonzero(~np.isnan(slope + miss).any(axis=1))
+        if len(known) < _FINE_TURN_STEPS:
             break
-        slope = slope[known] - slope[known].mean(axis=0)  # so that a steady drift does not count
-        step = (slope * miss[known]).sum() / max((slope**2).sum(), 1e-12)
-        offset += np.clip(step, -_SLOPE_SECONDS, _SLOPE_SECONDS)
-    return float(offset)
+        slope = slope[known] - slope[known].mean(axis=0)  # so that the yaw's drift does not count
+        weights, pulls = (slope**2).sum(axis=1) + 1e-12, (slope * miss[known]).sum(axis=1)
+        middle = np.average(times[known], weights=weights)
+        apart = times[known] - middle
+        shows_drift = np.average(apart**2, weights=weights) > _SHOWS_DRIFT_SECONDS**2
+        drift = float(pulls @ apart / (weights @ apart**2)) if shows_drift else 0.0
+        step = np.clip(pulls.sum() / weights.sum(), -_SLOPE_SECONDS, _SLOPE_SECONDS)
+        clock = Clock(float(clock.offset + step - drift * middle), clock.drift + drift)
+    return clock
 
 
 def _turns(track: Track) -> Doubles:

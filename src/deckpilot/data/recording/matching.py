@@ -10,7 +10,7 @@ import numpy as np
 
 from deckpilot.data.recording import axes
 from deckpilot.data.recording.axes import Sightings
-from deckpilot.data.recording.clock import estimate_offset, own_track
+from deckpilot.data.recording.clock import Clock, estimate_clock, own_track
 from deckpilot.data.recording.folder import Recording
 from deckpilot.data.recording.mocap import Capture
 from deckpilot.data.recording.mocap.body import Body, Fault, Flags, Track, Up
@@ -55,9 +55,10 @@ def match(recording: Recording, capture: Capture, offset: Offset, setup: Setup) 
     likely = drone_fits.likeliest(), head_fits.likeliest()
     readings = {up: tracks(*likely, up) for up in ([setup.up] if setup.up else _UPS)}
     if offset is None:
-        offset = estimate_offset(recording.attitude, [drone for drone, _ in readings.values()])
-    seconds = recording.started if isinstance(offset, str) else offset
-    times = recording.times + seconds
+        clock = estimate_clock(recording.attitude, [drone for drone, _ in readings.values()])
+    else:
+        clock = Clock(recording.started if isinstance(offset, str) else offset)
+    times = clock.at(recording.times)
     own_yaw = own_track(recording.attitude).at(recording.times)[1][:, 0]
     own = np.column_stack([own_yaw, recording.tilt])
 
@@ -86,7 +87,7 @@ def match(recording: Recording, capture: Capture, offset: Offset, setup: Setup) 
     axes.check_units(seen[kept])
     axes.check_drone(seen[kept], setup.drone_yaw)
     axes.check_head(seen[kept], trusted[1], setup.head_yaw)
-    return Match(kept, seen[kept], dict(causes), seconds, up)
+    return Match(kept, seen[kept], dict(causes), clock.offset, up)
 
 
 def _merit(body: Track, other: Track, for_facing: float) -> Doubles:
