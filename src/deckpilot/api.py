@@ -1,35 +1,47 @@
 """The pipeline in a few lines of Python. docs/your-network.md has an example."""
 
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from onnx import ModelProto
 
+from deckpilot.choices import Camera, View
 from deckpilot.codegen.build import BuildOptions
-from deckpilot.data.images import array_input, load_input
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.bench import Bench, Prediction
-from deckpilot.evaluate.models import load_model
+from deckpilot.evaluate.models import load_model, output_scaling, refuse_own_source, save_model
+from deckpilot.evaluate.notices import GreyReport, grey_report
+from deckpilot.evaluate.predict import model_pixels
 from deckpilot.evaluate.profile import LayerProfile, profile
 from deckpilot.evaluate.quantizing import calibration_images
 from deckpilot.firmware.build import build
 from deckpilot.gap8.chip import L1_FREE_BYTES
-from deckpilot.graph.onnx_file import is_integer_model, save_onnx, signature_of
+from deckpilot.graph.onnx_file import (
+    is_integer_model,
+    refuse_foreign_integers,
+    signature_of,
+    with_view,
+)
 from deckpilot.graph.onnx_read import network_from_onnx
 from deckpilot.graph.onnx_write import network_to_onnx
 from deckpilot.graph.session import Session
 from deckpilot.graph.signature import Signature
-from deckpilot.quantize.post_training import quantize
-from deckpilot.quantize.scaling import InputScaling, Numbers
+from deckpilot.quantize.checked import Quantizer
+from deckpilot.quantize.post_training import OutputError, check_images
+from deckpilot.quantize.scaling import UNSTATED, InputScaling, Numbers, ScalingWarning
 
 if TYPE_CHECKING:
     from torch import nn
 
+_Choice = TypeVar("_Choice", bound=StrEnum)
 FileName = str | PathLike[str]
 Image = FileName | ArrayLike  # a file, or raw 0-255 pixels as (C, H, W), (H, W, C) or (H, W)
 
@@ -38,25 +50,34 @@ def load(
     source: "FileName | nn.Module",
     image_shape: tuple[int, int, int] | None = None,
     states: Sequence[str] = (),
+    *,
+    view: str | None = None,
+    output_scale: Numbers | None = None,
+    output_bias: Numbers | None = None,
 ) -> "Model":
     """Anything that the command line takes as MODEL, or a PyTorch module.
 
     A module needs its `image_shape`, as (channels, rows, columns), and the names of any `states`:
-    its further inputs, each of shape (batch, 1).
+    its further inputs, each of shape (batch, 1). The other arguments are the command line's.
     """
+    seen, outputs = _choice(View, view), output_scaling(output_scale, output_bias)
     if isinstance(source, str | PathLike):
-        return Model(load_model(Path(source)))
+        return Model(load_model(Path(source), seen, outputs), Path(source).absolute())
+    if outputs:
+        raise DeckpilotError("only NEMO's files take an output scale; leave it out")
     from deckpilot.train.export import module_to_onnx  # only this loads torch
 
     names = [states] if isinstance(states, str) else states
-    return Model(module_to_onnx(source, image_shape, names))
+    return Model(with_view(module_to_onnx(source, image_shape, names), seen))
 
 
 @dataclass(frozen=True)
 class Model:
     """A float or an int8 model."""
 
-    onnx: ModelProto
+    onnx: ModelProto = field(repr=False)
+    source: Path | None = None  # the file that it comes from, which `save` spares
+    errors: tuple[OutputError, ...] = ()  # what `quantize` cost, on images that it did not use
 
     @property
     def signature(self) -> Signature:
@@ -66,64 +87,101 @@ class Model:
         self, input_scale: Numbers = 1.0, mean: Numbers = 0.0, std: Numbers = 1.0
     ) -> "Model":
         """A float model with its training's scaling in front, so that it runs on raw pixels."""
-        return Model(InputScaling.parsed(input_scale, mean, std).on_pixels(self.onnx))
+        return Model(InputScaling.parsed(input_scale, mean, std).on_pixels(self.onnx), self.source)
 
     def quantize(
         self,
         images: FileName | Sequence[Image] | NDArray[Any],
-        input_scale: Numbers = 1.0,
+        input_scale: Numbers | None = None,
         mean: Numbers = 0.0,
         std: Numbers = 1.0,
+        *,
+        view: str | None = None,
+        narrow: bool = False,
     ) -> "Model":
         """The int8 form, calibrated on a folder or on some images. It takes raw pixels.
 
         Give the scaling that the model was trained with: `(pixel * input_scale - mean) / std`.
         """
+        model = with_view(self.onnx, _choice(View, view))
+        signature = signature_of(model)
         if isinstance(images, str | PathLike):
-            pixels = calibration_images(Path(images), self.signature.image_shape)
+            pixels = calibration_images(Path(images), signature)
         else:
-            pixels = np.array([_pixels(image, self.signature) for image in images], np.uint8)
-        network = quantize(self.onnx, pixels, InputScaling.parsed(input_scale, mean, std))
-        return Model(network_to_onnx(network))
+            pixels = np.array([_pixels(image, signature) for image in images], np.uint8)
+        check_images(pixels, signature)
+        quantizer = Quantizer(model, InputScaling.parsed(input_scale, mean, std))
+        network, result = quantizer.quantize(pixels, widen=not narrow)
+        for doubt in result.warnings:
+            warnings.warn(doubt, ScalingWarning, stacklevel=2)
+        return Model(network_to_onnx(network), self.source, result.errors)
 
-    def build(self, folder: FileName, l1_limit: int = L1_FREE_BYTES) -> "Build":
+    def build(
+        self,
+        folder: FileName,
+        l1_limit: int = L1_FREE_BYTES,
+        *,
+        view: str | None = None,
+        camera: str | None = None,
+    ) -> "Build":
+        refuse_foreign_integers(self.onnx)
         if not is_integer_model(self.onnx):
             raise DeckpilotError("the model is still float; call its quantize method first")
-        _, reason = build(network_from_onnx(self.onnx), Path(folder), BuildOptions(l1_limit))
-        return Build(Bench(Path(folder)), reason)
+        network = network_from_onnx(with_view(self.onnx, _choice(View, view)))
+        manifest, reason = build(
+            network, Path(folder), BuildOptions(l1_limit), _choice(Camera, camera)
+        )
+        grey = grey_report(network) if manifest.sees_grey else None
+        return Build(Bench(Path(folder)), reason, grey)
 
     def run(self, image: Image, **states: float) -> Prediction:
         """In onnxruntime. States go by name, in the model's own units."""
         signature = self.signature
         batch = _pixels(image, signature)[None], _states(states, signature)[None]
-        return Prediction(Session(self.onnx).run(*batch)[0])
+        return Prediction(self._session.run(*batch)[0])
 
     def save(self, path: FileName) -> None:
-        save_onnx(self.onnx, Path(path))
+        if self.source:
+            refuse_own_source(Path(path), self.source)
+        save_model(self.onnx, Path(path))
+
+    @cached_property
+    def _session(self) -> Session:
+        try:
+            model = UNSTATED.on_pixels(self.onnx)
+        except DeckpilotError as error:
+            raise DeckpilotError(f"{error}; to run it, call its scaled method first") from error
+        return Session(model)
 
 
 @dataclass(frozen=True)
 class Build:
     bench: Bench
     no_image_because: str | None  # why the folder holds no aideck.img
+    grey: GreyReport | None = None  # what the grey camera does to a colour model
 
     def run(self, image: Image, *, gvsoc: bool = False, **states: float) -> Prediction:
         """On the simulated GAP8. The result has `output` and `cycles`."""
         signature = self.bench.signature
-        return self.bench.run(_pixels(image, signature), _states(states, signature), gvsoc=gvsoc)
+        pixels = _pixels(image, signature, self.bench.manifest.sees_grey)
+        return self.bench.run(pixels, _states(states, signature), gvsoc=gvsoc)
 
     def profile(self) -> list[LayerProfile]:
         return profile(self.bench.folder)
 
 
-def _pixels(image: Image, signature: Signature) -> NDArray[np.uint8]:
-    if isinstance(image, str | PathLike):
-        return load_input(Path(image), signature.image_shape)
+def _choice(kind: type[_Choice], text: str | None) -> _Choice | None:
+    if text is not None and text not in list(kind):
+        raise DeckpilotError(f"the {kind.__name__.lower()} is {text!r}; give {' or '.join(kind)}")
+    return None if text is None else kind(text)
+
+
+def _pixels(image: Image, signature: Signature, sees_grey: bool = False) -> NDArray[np.uint8]:
     try:
-        values = np.asarray(image)
+        source = Path(image) if isinstance(image, str | PathLike) else np.asarray(image)
     except ValueError as error:
         raise DeckpilotError("an image must be one array; leave out any label beside it") from error
-    return array_input(values, signature.image_shape)
+    return model_pixels(source, signature, sees_grey=sees_grey)
 
 
 def _states(given: Mapping[str, float], signature: Signature) -> NDArray[np.float32]:

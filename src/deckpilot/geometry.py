@@ -8,6 +8,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from deckpilot.choices import View
 from deckpilot.errors import DeckpilotError
 
 Doubles = NDArray[np.float64]
@@ -41,9 +42,10 @@ def reductions(
         stages.append(bin_2x2(stages[-1]))
     if stages[-1].shape[1:] in BINNED_SIZES:
         stages.append(stages[-1][:, 1:-1, 1:-1])
-    if len(stages) > 1 or image.shape[1:] == FRAME_SIZE:
-        top = crop_row - (FRAME_SIZE[0] - stages[-1].shape[1]) // 2
-        if not 0 <= top <= stages[-1].shape[1] - INPUT_SIZE[0]:
+    rows, columns = stages[-1].shape[1:]
+    if columns == FRAME_SIZE[1] and INPUT_SIZE[0] < rows <= FRAME_SIZE[0]:
+        top = crop_row - (FRAME_SIZE[0] - rows) // 2
+        if not 0 <= top <= rows - INPUT_SIZE[0]:
             raise DeckpilotError(f"a crop from row {crop_row} leaves the frame; move it inwards")
         stages.append(stages[-1][:, top : top + INPUT_SIZE[0]])
     if stages[-1].shape[1:] == INPUT_SIZE:
@@ -51,36 +53,11 @@ def reductions(
     return stages
 
 
-def capture_size(input_size: tuple[int, int]) -> tuple[int, int] | None:
+def capture_size(input_size: tuple[int, int], view: View) -> tuple[int, int] | None:
     """The frame that the deck captures for a network: binned if its input fits into that."""
-    if all(side <= limit for side, limit in zip(input_size, FRAME_SIZE, strict=True)):
+    if _fits(input_size, BINNED_SIZES[0] if view is View.WHOLE else FRAME_SIZE):
         return BINNED_SIZES[0]
     return min((size for size in SENSOR_SIZES if _fits(input_size, size)), default=None)
-
-
-def network_input(
-    image: NDArray[np.uint8], input_size: tuple[int, int], crop_row: int = CENTRE_CROP_ROW
-) -> NDArray[np.uint8] | None:
-    """What the deck would give a network of a (C, H, W) image, if the image is of any use.
-
-    Frontnet's sizes have their `reductions`. Any other size is cut from the middle of the frame.
-    """
-    if image.shape[1:] == input_size:
-        return image
-    stages = reductions(image, crop_row)
-    if input_size in POSE_INPUT_SIZES:
-        return next((stage for stage in stages if stage.shape[1:] == input_size), None)
-    is_binned = capture_size(input_size) in BINNED_SIZES
-    for frame in stages:
-        size = frame.shape[1:]
-        if size in ((*BINNED_SIZES, FRAME_SIZE) if is_binned else SENSOR_SIZES) and _fits(
-            input_size, size
-        ):
-            top, left = (
-                (side - wanted) // 2 for side, wanted in zip(size, input_size, strict=True)
-            )
-            return frame[:, top : top + input_size[0], left : left + input_size[1]]
-    return None
 
 
 def _fits(inner: tuple[int, ...], outer: tuple[int, ...]) -> bool:

@@ -69,7 +69,6 @@ def bad(work):
     graph = onnx.load(work / "tanh.onnx")
     next(node for node in graph.graph.node if node.op_type == "Relu").op_type = "Tanh"
     onnx.save(graph, work / "tanh.onnx")
-    Image.new("L", (100, 50)).save(work / "small.png")
     (work / "empty").mkdir()
     return work
 
@@ -87,7 +86,9 @@ def bad(work):
         ("export model.pt -o model.pt", "must end in .onnx"),
         ("build model.pt -o out", "deckpilot quantize"),
         ("build q.onnx -o out --l1-limit 900", "are lacking; raise the L1 limit"),
-        ("predict build small.png --pitch 0", "small.png: the image is 100x50"),
+        ("quantize model.pt --calibrate frames -o out.onnx --input-scale 1/255", "raw pixels"),
+        ("predict model.pt frames/0.png --pitch 0 --input-scale 1/255", "raw pixels"),
+        ("predict q.onnx frames/0.png --pitch 0 --output-scale 2", "only NEMO's"),
         ("predict build frames/0.png", "--pitch"),
         ("predict build frames/0.png --pitch nan", "between -90 and 90"),
         ("predict q.onnx frames/0.png --pitch 0 --gvsoc", "not a build folder"),

@@ -101,7 +101,7 @@ def test_users_files_are_kept(network, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [('{"format": 2}', "upgrade"), ("[1", "damaged"), ("[]", "damaged")]
+    ("text", "cause"), [('{"format": 99}', "upgrade"), ("[1", "damaged"), ("[]", "damaged")]
 )
 def test_bad_manifests(tmp_path, text, cause):
     (tmp_path / "build.json").write_text(text)

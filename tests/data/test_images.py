@@ -1,9 +1,11 @@
+import sys
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from deckpilot import geometry
-from deckpilot.data.images import find_inputs, load_input
+from deckpilot.data.images import find_inputs, load_input, read_pixels
 from front_end import count_refusals, refused, scenes
 
 SHAPE = (1, 96, 160)
@@ -45,6 +47,76 @@ def test_exif_rotation_is_applied(tmp_path, name, tolerance):
     assert np.abs(load_input(tmp_path / name, SHAPE).astype(int) - GREY).max() <= tolerance
 
 
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("mode", ["L", "RGB", "I;16"])
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+def test_a_tiff_is_turned_upright(tmp_path, orientation, mode, compression):
+    turned = GREY.T if orientation > 4 else GREY
+    flips = {2: [1], 3: [0, 1], 4: [0], 6: [0], 7: [0, 1], 8: [1]}.get(orientation, [])
+    stored = np.flip(turned, flips)
+    image = Image.fromarray(stored * np.uint16(257) if mode == "I;16" else stored).convert(mode)
+    image.save(tmp_path / "a.tif", tiffinfo={0x0112: orientation}, compression=compression)
+    np.testing.assert_array_equal(load_input(tmp_path / "a.tif", SHAPE)[0], GREY)
+
+
+DEEP_FORMS = {
+    "a.png": {"driver": "PNG"},
+    "a.pnm": {"driver": "PNM"},
+    "a.tif": {},
+    "planar.tif": {"interleave": "band", "compress": "deflate"},
+    "big-endian.tif": {"endianness": "big", "bigtiff": "yes"},
+}
+
+
+def write_bands(path, values, **options):
+    rasterio = pytest.importorskip("rasterio")
+    count, height, width = values.shape
+    with rasterio.open(
+        path,
+        "w",
+        options.pop("driver", "GTiff"),
+        width,
+        height,
+        count,
+        dtype=values.dtype,
+        **options,
+    ) as image:
+        image.write(values)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", DEEP_FORMS)
+@pytest.mark.parametrize("channels", [1, 3])
+def test_10_to_14_bits_in_16_are_read_at_their_brightness_or_refused(tmp_path, name, channels):
+    pixels, path = scenes(1, (channels, 40, 50))[0], tmp_path / name
+    pixels[:, 0, 0] = 240
+    for bits in (10, 11, 12, 14, 16):
+        write_bands(path, np.rint(pixels * ((2**bits - 1) / 255)).astype("u2"), **DEEP_FORMS[name])
+        np.testing.assert_array_equal(read_pixels(path, channels), pixels)
+    write_bands(path, pixels.astype("u2") * 5, **DEEP_FORMS[name])
+    with refused(name, "how many of the 16 bits", "8 bits"):
+        read_pixels(path, channels)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(
+    ("name", "options"), [("a.tif", {"nbits": 12}), ("a.pnm", {"driver": "PNM", "maxval": 4095})]
+)
+def test_a_dark_image_that_states_its_depth_stays_dark(tmp_path, channels, name, options):
+    dark = scenes(1, (channels, 40, 50))[0] // 4
+    write_bands(tmp_path / name, np.rint(dark * (4095 / 255)).astype("u2"), **options)
+    np.testing.assert_array_equal(read_pixels(tmp_path / name, channels), dark)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_deep_colour_is_refused_without_its_reader(tmp_path, monkeypatch):
+    write_bands(tmp_path / "a.png", np.full((3, 4, 4), 4095, "u2"), driver="PNG")
+    monkeypatch.setitem(sys.modules, "rasterio", None)
+    with refused("16 bits", "install"):
+        read_pixels(tmp_path / "a.png", 1)
+
+
 def test_a_colour_model_gets_channels_first(tmp_path):
     pixels = scenes(1, (3, 5, 7))[0]
     Image.fromarray(pixels.transpose(1, 2, 0)).save(tmp_path / "a.png")
@@ -68,6 +140,7 @@ def halved(x):
     [
         ((96, 160), lambda x: x),
         ((160, 160), lambda x: x[geometry.CENTRE_CROP_ROW : 128]),
+        ((120, 160), lambda x: x[12:108]),
         ((162, 162), lambda x: x[33:129, 1:161]),
         ((122, 162), lambda x: x[13:109, 1:161]),
         ((324, 324), lambda x: halved(x)[33:129, 1:161]),
@@ -84,8 +157,8 @@ def test_camera_frames_are_reduced_as_on_the_deck(tmp_path, size, reduce):
 @pytest.mark.parametrize(
     ("image", "cause"),
     [
-        (Image.new("L", (96, 160)), "is 96x160; this model takes 160x96 or 160x160"),
-        (Image.new("1", (5000, 5000)), "scale it down"),
+        (Image.new("L", (96, 160)), "is 96x160; a camera frame is 160x96 or 160x160"),
+        (Image.new("1", (9000, 9000)), "scale it down"),
         (Image.fromarray(GREY.astype(np.uint16)), "scale of a 16-bit"),
     ],
 )
@@ -137,4 +210,8 @@ def test_finding_inputs(tmp_path):
     for name in ("b.PNG", "a.pgm", "c.npy", "._a.pgm", "Thumbs.db", "labels.csv"):
         (tmp_path / name).touch()
     (tmp_path / "folder.png").mkdir()
-    assert [path.name for path in find_inputs(tmp_path)] == ["a.pgm", "b.PNG", "c.npy"]
+    for name in ("class/d.png", ".cache/e.png", "__MACOSX/f.png"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).touch()
+    (tmp_path / "class/loop").symlink_to(tmp_path)
+    assert [path.name for path in find_inputs(tmp_path)] == ["a.pgm", "b.PNG", "c.npy", "d.png"]

@@ -79,7 +79,7 @@ def test_crops_that_lose_the_head_are_not_scored(tmp_path):
 
 def test_calibration_spreads_over_frames_and_rows(tmp_path):
     make_dataset(tmp_path, [(None,)] * 600, [row_numbers()])
-    images = calibration_images(tmp_path, (1, 96, 160))
+    images = calibration_images(tmp_path, Architecture().signature)
     assert images.shape == (512, 1, 96, 160)
     assert {0, 32, 64} <= set(images[:, 0, 0, 0].tolist())
 

@@ -13,6 +13,7 @@ from PIL import Image
 from test_wire import sealed
 
 from deckpilot import geometry
+from deckpilot.choices import Camera
 from deckpilot.evaluate.models import load_network
 from deckpilot.evaluate.predict import Predictor
 from deckpilot.firmware.build import build
@@ -426,7 +427,7 @@ def test_builds_repeat_and_a_stale_image_never_stays(builds, tmp_path):
 )
 def test_other_models_run_on_the_camera(tmp_path, shape, hidden, frame, streams):
     network = random_network(shape, [conv(4, 4, 16, 0), conv(hidden, 16, 16, 7)], outputs=7)
-    assert build(network, tmp_path)[1] is None
+    assert build(network, tmp_path, camera=Camera.GREY)[1] is None
     pixels = np.random.default_rng(0).integers(0, 256, frame, np.uint8)
     Image.fromarray(pixels).save(tmp_path / "frame.png")
     [expected] = Predictor(tmp_path / "model.onnx").predict([tmp_path / "frame.png"])

@@ -5,6 +5,7 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch.nn import functional
 
+from commands import failure, run, run_json
 from deckpilot.data.images import load_input
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_model, load_network
@@ -28,7 +29,7 @@ def test_layers_match_nemos_golden_files(shared, name):
     if name != "penguinet":
         last = [last[0], last[1] > 0]  # a sigmoid, of a large integer
     assert np.array_equal(reference.run(network, images, no_states(images))[0], last)
-    assert not any(output.unit for output in network.signature.outputs)
+    assert all("raw integer" in output.unit for output in network.signature.outputs)
 
 
 def test_frontnet_matches_64_bit_arithmetic_where_32_bits_overflow(shared):
@@ -220,3 +221,27 @@ def test_rewired_graphs_are_read_or_refused():
         except DeckpilotError:
             refusals += 1
     assert 0 < refusals < 400
+
+
+@pytest.mark.parametrize("ending", ["Identity", "Softmax"])
+def test_outputs_are_called_raw_until_the_user_gives_their_scale(tmp_path, capsys, ending):
+    file, path, image = File(), tmp_path / "nemo.onnx", tmp_path / "image.npy"
+    sums = file.dense(file.block("image", inputs=1))
+    pixels = np.random.default_rng(0).integers(0, 256, SHAPE, np.uint8)
+    np.save(image, pixels)
+    [integers] = Session(file.model(sums)).run(pixels[None], no_states(pixels[None]))
+    onnx.save(file.model(last := file.node(ending, sums)), path)
+    [row] = run_json("predict", path, image)
+    assert row["names"] == [f"{last}_{n}" for n in range(3)]
+    assert all("raw integer" in unit for unit in row["units"])
+    assert "--output-scale" in capsys.readouterr().err
+
+    options = "--output-scale", "1/1000", "--output-bias", "0,1,2"
+    real = integers / 1000 + [0, 1, 2]
+    wanted = real if ending == "Identity" else np.exp(real) / np.exp(real).sum()
+    run("export", path, "-o", tmp_path / "real.onnx", *options)
+    for arguments in ((path, image, *options), (tmp_path / "real.onnx", image)):
+        [row] = run_json("predict", *arguments)
+        assert (row["output"], row["units"]) == (pytest.approx(wanted, abs=1e-5), [""] * 3)
+    assert "raw" not in capsys.readouterr().err
+    assert "gives 3 values" in failure("predict", path, image, "--output-scale", "1,2")

@@ -58,7 +58,7 @@ def record(key, value):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (record("format", "2"), "upgrade deckpilot"),
+        (record("format", "99"), "upgrade deckpilot"),
         (record("signature", "[]"), "metadata is damaged"),
         (lambda model: describe(model, Signature(SMALL, (), POSE)), "does not describe"),
         (lambda model: setattr(image_dims(model)[0], "dim_value", 8), "batch of 1"),

@@ -53,6 +53,35 @@ def test_a_person_frame_left_out_of_the_calibration(published):
     np.testing.assert_array_less(mean_errors(model, network, altered(frames[:1])), LIMITS)
 
 
+@pytest.mark.parametrize("kind", ["covered lens", "blank wall", "dark", "glare"])
+def test_useless_frames_calibrate_the_published_model_as_well(shared, published, kind):
+    model, frames = published
+    noise = np.random.default_rng(0).normal(0, 1.5, frames.shape)
+    useless = {"covered lens": 4, "blank wall": 120, "dark": frames * 0.06, "glare": 250}[kind]
+    network = quantize(model, (useless + noise).clip(0, 255).astype(np.uint8))
+    for others in (load_folder(shared / "data/streets", SHAPE), altered(frames)):
+        np.testing.assert_array_less(mean_errors(model, network, others), LIMITS)
+
+
+@pytest.mark.parametrize("factor", [1 / 512, 512])
+def test_the_scale_of_a_channel_changes_nothing(factor):
+    """Powers of two scale floats exactly, so the integers must be the very same."""
+    torch.manual_seed(0)
+    first, depthwise, last = nn.Conv2d(1, 6, 3), nn.Conv2d(6, 6, 3, groups=6), nn.Linear(72, 3)
+    layers = first, nn.ReLU(), depthwise, nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), last
+    images = scenes(8, SMALL)
+    before = quantize(export(nn.Sequential(*layers), SMALL), images)
+    for writer, channel in ((first, 1), (first, 2), (depthwise, 4)):
+        writer.weight.data[channel] *= factor
+        writer.bias.data[channel] *= factor
+    depthwise.weight.data[1:3] /= factor
+    last.weight.data[:, 48:60] /= factor
+    after = quantize(export(nn.Sequential(*layers), SMALL), images)
+    pairs = zip(*(reference.layer_outputs(n, images) for n in (before, after)), strict=True)
+    for old, new in pairs:
+        np.testing.assert_array_equal(old, new)
+
+
 def test_requantisation_is_safe_and_exact_in_float32():
     _, network = quantised_frontnet(STATEFUL)
     prove_no_overflow(network)

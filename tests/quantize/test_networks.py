@@ -153,8 +153,9 @@ def test_the_command_takes_the_scaling(tmp_path):
     inputs.mkdir()
     for number, image in enumerate(scenes(3, (3, 5, 5))):
         np.save(inputs / f"{number}.npy", image)
-    assert "--input-scale 1/255" in quantize_file(source, inputs, output).warnings[0]
     command = "quantize", source, "--calibrate", inputs, "-o", output
+    assert "give --input-scale" in failure(*command)
+    assert "1/255" in quantize_file(source, inputs, output, scaling=InputScaling(1)).warnings[0]
     options = "--input-scale", "1/255", "--mean", "0.485, 0.456,0.406", "--std", ".229,.224,.225"
     result = json.loads(run(*command, *options, "--json"))
     assert not result["warnings"]

@@ -33,12 +33,7 @@ def contents(folder):
     return {path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
-LONG_DMA = pytest.mark.xfail(reason="the simulator refuses this build's long DMA transfers")
-
-
-@pytest.mark.parametrize(
-    "model", [pytest.param(m, marks=[LONG_DMA] * (m == "build")) for m in EXPECTED["predict"]]
-)
+@pytest.mark.parametrize("model", EXPECTED["predict"])
 def test_models_and_builds_predict_as_they_did(model):
     assert predicted(model) == expected(model)
 
@@ -50,7 +45,6 @@ def test_a_checkpoint_exports_and_a_float_file_quantises():
     assert predicted("again.onnx") == expected("float.onnx", 0.1)
 
 
-@LONG_DMA
 def test_a_build_is_profiled_and_built_again_with_nothing_lost():
     assert run_json("profile", "build")
     for name in ("stm32/mine.c", "deck/mine.c", "network.c"):

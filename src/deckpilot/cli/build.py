@@ -3,13 +3,18 @@ import sys
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from deckpilot.choices import Camera
 from deckpilot.cli.common import AsJson, Model, print_json
+from deckpilot.cli.model_options import OutputBias, OutputScale, ViewOption, note_raw_outputs
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8.chip import L1_FREE_BYTES
+
+if TYPE_CHECKING:
+    from deckpilot.graph.ir import Network
 
 
 class Backend(StrEnum):
@@ -23,6 +28,12 @@ def build(
     l1_limit: Annotated[
         int, typer.Option(help="Bytes of L1 that the network may use.")
     ] = L1_FREE_BYTES,
+    view: ViewOption = None,
+    camera: Annotated[
+        Camera | None, typer.Option(help="The deck's sensor. A colour model needs it stated.")
+    ] = None,
+    output_scale: OutputScale = None,
+    output_bias: OutputBias = None,
     backend: Annotated[
         Backend, typer.Option(help="`dory` gives a project for the GAP SDK instead.")
     ] = Backend.DECKPILOT,
@@ -33,41 +44,53 @@ def build(
     as_json: AsJson = False,
 ) -> None:
     """Compile an int8 model to C sources, a test program and the AI-deck's flash image."""
+    from deckpilot.evaluate.models import load_network, output_scaling
+    from deckpilot.evaluate.notices import grey_report
+    from deckpilot.firmware.config import sees_grey
+
+    if backend == Backend.DORY and (dory is None or l1_limit != L1_FREE_BYTES):
+        raise DeckpilotError("--backend dory needs --dory PATH, and takes no --l1-limit")
+    if backend != Backend.DORY and (dory or dory_python):
+        raise DeckpilotError("--dory and --dory-python are for DORY; add --backend dory")
+    network = load_network(model, view, output_scaling(output_scale, output_bias))
+    note_raw_outputs(network.signature)
+    grey = grey_report(network) if sees_grey(network.signature, camera) else None
+    if dory:
+        summary, figures = _build_with_dory(network, output, camera, dory, dory_python)
+    else:
+        summary, figures = _build(network, output, camera, l1_limit)
+    if as_json:
+        print_json(figures | {"view": network.signature.view, "grey": grey and asdict(grey)})
+    else:
+        print(f"{summary}\n{grey}" if grey else summary)
+
+
+def _build(
+    network: "Network", output: Path, camera: Camera | None, l1_limit: int
+) -> tuple[str, dict[str, object]]:
     from deckpilot.codegen.build import BuildOptions
-    from deckpilot.evaluate.models import load_network
     from deckpilot.firmware.build import IMAGE_FILE, build
 
-    if backend == Backend.DORY:
-        if dory is None or l1_limit != L1_FREE_BYTES:
-            raise DeckpilotError("--backend dory needs --dory PATH, and takes no --l1-limit")
-        _build_with_dory(model, output, dory, dory_python, as_json)
-        return
-    if dory or dory_python:
-        raise DeckpilotError("--dory and --dory-python are for DORY; add --backend dory")
-    manifest, reason = build(load_network(model), output, BuildOptions(l1_limit))
+    manifest, reason = build(network, output, BuildOptions(l1_limit), camera)
     if reason:
         print(f"note: there is no {IMAGE_FILE}: {reason}", file=sys.stderr)
-    if as_json:
-        print_json(asdict(manifest) | {"image": None if reason else str(output / IMAGE_FILE)})
-    else:
-        print(
-            f"Built {output if reason else output / IMAGE_FILE}: {manifest.macs:,} MACs, "
-            f"{manifest.l1_bytes:,} bytes of L1, {manifest.l2_bytes:,} bytes of L2."
-        )
+    summary = (
+        f"Built {output if reason else output / IMAGE_FILE}: {manifest.macs:,} MACs, "
+        f"{manifest.l1_bytes:,} bytes of L1, {manifest.l2_bytes:,} bytes of L2."
+    )
+    image = None if reason else str(output / IMAGE_FILE)
+    return summary, asdict(manifest) | {"image": image, "no_image_because": reason}
 
 
 def _build_with_dory(
-    model: Path, output: Path, home: Path, python: Path | None, as_json: bool
-) -> None:
+    network: "Network", output: Path, camera: Camera | None, home: Path, python: Path | None
+) -> tuple[str, dict[str, object]]:
     from deckpilot.codegen.dory.generate import Dory
-    from deckpilot.evaluate.models import load_network
     from deckpilot.firmware.dory import build_with_dory
 
     interpreter = Path(shutil.which(python) or python) if python else Path(sys.executable)
-    reason = build_with_dory(load_network(model), output, Dory(home, interpreter))
+    reason = build_with_dory(network, output, Dory(home, interpreter), camera)
     if reason:
         print(f"note: there is only the library, and no application: {reason}", file=sys.stderr)
-    if as_json:
-        print_json({"output": str(output), "backend": Backend.DORY, "application": not reason})
-    else:
-        print(f"Wrote {output}, a project for the GAP SDK.")
+    summary = f"Wrote {output}, a project for the GAP SDK."
+    return summary, {"output": str(output), "backend": Backend.DORY, "application": not reason}

@@ -7,12 +7,18 @@ import typer
 
 from deckpilot.cli.common import (
     AsJson,
-    InputScale,
     Model,
     PerChannel,
     label,
     print_json,
     print_table,
+)
+from deckpilot.cli.model_options import (
+    InputScale,
+    OutputBias,
+    OutputScale,
+    ViewOption,
+    note_raw_outputs,
 )
 from deckpilot.errors import DeckpilotError
 from deckpilot.graph.signature import PITCH, ROLL
@@ -34,26 +40,28 @@ def predict(
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="Another state input, in the model's own unit."),
     ] = None,
-    input_scale: InputScale = "",
+    input_scale: InputScale = None,
     mean: PerChannel = "0",
     std: PerChannel = "1",
+    view: ViewOption = None,
+    output_scale: OutputScale = None,
+    output_bias: OutputBias = None,
     gvsoc: Annotated[
         bool, typer.Option("--gvsoc", help="Run a build on the GVSoC in GAP_SDK_HOME.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a model on images. A build runs on the simulated GAP8."""
+    from deckpilot.evaluate.models import output_scaling
     from deckpilot.evaluate.predict import Predictor
     from deckpilot.quantize.scaling import InputScaling
 
-    scaling = InputScaling.parsed(input_scale or "1", mean, std)
-    predictor = Predictor(model, gvsoc=gvsoc, scaling=scaling)
-    if predictor.is_foreign and not input_scale:
-        print(
-            f"note: {model} gets pixels from 0 to 255; if it was trained on others, give "
-            "--input-scale, --mean and --std as for `quantize`",
-            file=sys.stderr,
-        )
+    scaling, scale = (
+        InputScaling.parsed(input_scale, mean, std),
+        output_scaling(output_scale, output_bias),
+    )
+    predictor = Predictor(model, gvsoc=gvsoc, scaling=scaling, view=view, outputs=scale)
+    note_raw_outputs(predictor.signature)
     for option, value, taken in (("--pitch", pitch, PITCH), ("--roll", roll, ROLL)):
         if value and taken not in predictor.signature.states:
             print(
@@ -63,9 +71,12 @@ def predict(
     angles = pitch and math.radians(pitch), math.radians(roll)
     results = list(zip(inputs, predictor.predict(inputs, *angles, crop_row, others), strict=True))
     if as_json:
+        outputs = predictor.signature.outputs
+        meaning = {"names": [q.name for q in outputs], "units": [q.unit for q in outputs]}
         print_json(
             [
                 {"input": str(path), "output": result.output.tolist()}
+                | meaning
                 | ({"cycles": result.cycles} if result.cycles else {})
                 for path, result in results
             ]

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from deckpilot.codegen.emit import emit_sources
-from deckpilot.codegen.manifest import BENCH_FILE, MANIFEST_FILE, MODEL_FILE, Manifest, StageRecord
+from deckpilot.codegen.manifest import BENCH_FILE, BUILD_FOLDER, MODEL_FILE, Manifest, StageRecord
 from deckpilot.codegen.plan import Plan, plan_memory
 from deckpilot.codegen.stages import Stage, lower
 from deckpilot.codegen.tail_source import sums_of, write_tail
 from deckpilot.errors import DeckpilotError
-from deckpilot.files import filling_folder
+from deckpilot.files import replacing_folder
 from deckpilot.gap8 import chip
 from deckpilot.gap8.program import Program
 from deckpilot.gap8.toolchain import L2OverflowError, compile_program
@@ -29,7 +29,7 @@ class BuildOptions:
 
 def build(network: Network, folder: Path, options: BuildOptions = BuildOptions()) -> Manifest:
     """The network alone: its sources, `bench.elf`, the model and a manifest."""
-    with filling_folder(folder, MANIFEST_FILE) as staging:
+    with replacing_folder(folder, BUILD_FOLDER) as staging:
         return write_build(network, staging, options)
 
 

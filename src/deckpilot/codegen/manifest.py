@@ -5,9 +5,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from deckpilot.errors import DeckpilotError
+from deckpilot.files import FolderKind
 
 MANIFEST_FILE, MODEL_FILE, BENCH_FILE = "build.json", "model.onnx", "bench.elf"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+BUILD_FOLDER = FolderKind(
+    "build",
+    MANIFEST_FILE,
+    ('"l1_bytes"', '"loaded_bytes"', '"stages"'),
+    ("aideck.img", "aideck.elf"),
+)
 
 
 @dataclass(frozen=True)
@@ -30,9 +37,16 @@ class Manifest:
     l2_bytes: int  # all of bench.elf: code, weights, image and scratch
     loaded_bytes: int  # the part of that which a flash image would hold
     stages: tuple[StageRecord, ...]
+    sees_grey: bool = False  # a colour model that was built for the grey camera
+    format: int = FORMAT_VERSION
+
+    @property
+    def is_hardened(self) -> bool:
+        """Programs of version 1 survive only on a simulator that spares them silicon's hazards."""
+        return self.format > 1
 
     def save(self, folder: Path) -> None:
-        text = json.dumps({"format": FORMAT_VERSION} | asdict(self), indent=2)
+        text = json.dumps({"format": self.format} | asdict(self), indent=2)
         (folder / MANIFEST_FILE).write_text(text + "\n", "utf-8", newline="\n")
 
     @classmethod
@@ -42,10 +56,10 @@ class Manifest:
             raise DeckpilotError(f"{folder} is not a build folder; make one with `deckpilot build`")
         try:
             fields = json.loads(path.read_bytes())
-            if (version := fields.pop("format")) != FORMAT_VERSION:
+            if (version := fields["format"]) not in range(1, FORMAT_VERSION + 1):
                 raise DeckpilotError(
-                    f"{path} has format version {version!r} and this deckpilot reads version "
-                    f"{FORMAT_VERSION}; upgrade deckpilot"
+                    f"{path} has format version {version!r} and this deckpilot reads up to "
+                    f"version {FORMAT_VERSION}; upgrade deckpilot"
                 )
             stages = tuple(StageRecord(**stage) for stage in fields.pop("stages"))
             return cls(**fields, stages=stages)

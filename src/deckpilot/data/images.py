@@ -1,17 +1,20 @@
-"""A model's input from an image file or a NumPy tensor."""
+"""Pixels from an image file or a NumPy tensor."""
 
+import os
+import re
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
 from deckpilot import geometry
-from deckpilot.errors import DeckpilotError
+from deckpilot.data.deep_images import read_bands, to_8_bits
+from deckpilot.errors import DeckpilotError, naming
 
-MAX_PIXELS = 4096 * 4096
+MAX_PIXELS = 8192 * 8192
 
 # Pillow also reads formats that are programs, such as EPS, so the list is explicit.
 _FORMATS = ("PNG", "JPEG", "PPM", "BMP", "TIFF", "GIF", "WEBP")
@@ -23,38 +26,57 @@ _KINDS = "PNG, JPEG, PGM, PPM, BMP, TIFF, GIF, WebP or .npy"
 _CAMERA_SIZES = (
     geometry.INPUT_SIZE,
     geometry.FRAME_SIZE,
+    (120, 160),
     *geometry.BINNED_SIZES,
     *geometry.SENSOR_SIZES,
 )
+_HEADER_BYTES = 4096
+_PNG_DEPTH_AT = 24
 
 
 def find_inputs(folder: Path) -> list[Path]:
-    """The images and tensors directly in `folder`, sorted by name. There is at least one."""
-    try:
-        entries = sorted(folder.iterdir())
-    except OSError as error:
-        raise DeckpilotError(f"{folder}: {error.strerror}; give a folder of images") from error
-    found = [
-        path
-        for path in entries
-        if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and not path.is_dir()
-    ]
+    """The images and tensors in `folder` and its subfolders, sorted. There is at least one."""
+
+    def refuse(error: OSError) -> None:
+        raise DeckpilotError(f"{error.filename}: {error.strerror}; give a folder of images")
+
+    found, visited = list[Path](), set[str]()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (place := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(place)
+        folders[:] = sorted(filter(is_shown, folders))
+        paths = (Path(parent, name) for name in sorted(filter(is_shown, names)))
+        found += [path for path in paths if path.suffix.lower() in _SUFFIXES]
     if not found:
-        raise DeckpilotError(f"{folder} holds no images; put {_KINDS} files directly in it")
-    return found
+        raise DeckpilotError(f"{folder} holds no images; put {_KINDS} files in it")
+    return sorted(found)
+
+
+def is_shown(name: str) -> bool:
+    """Whether a file or folder is the user's, and not one that a system or an editor keeps."""
+    return not name.startswith((".", "__MACOSX"))
 
 
 def load_input(
     path: Path, image_shape: tuple[int, int, int], crop_row: int = geometry.CENTRE_CROP_ROW
 ) -> NDArray[np.uint8]:
-    """The file as (C, H, W) pixels of `image_shape`; camera frames are reduced as on the deck."""
+    """A camera frame, binned, trimmed and cropped as on the deck until it has `image_shape`."""
+    pixels = read_pixels(path, image_shape[0])
+    with naming(path):
+        return _reduced(pixels, image_shape, crop_row)
+
+
+def read_pixels(path: Path, channels: int) -> NDArray[np.uint8]:
+    """The whole file as upright (C, H, W) pixels, at its own size."""
     if not path.is_file():
         raise DeckpilotError(f"{path} is not a file; give the path of a {_KINDS} file")
     try:
         with warnings.catch_warnings(action="ignore"):
-            read = _read_tensor if path.suffix.lower() == ".npy" else _read_image
-            pixels = read(path, image_shape[0])
-        return _reduce(pixels, image_shape, crop_row)
+            if path.suffix.lower() == ".npy":
+                return tensor_pixels(np.lib.format.open_memmap(path, mode="r"), channels)
+            return _read_image(path, channels)
     except DeckpilotError as error:
         raise DeckpilotError(f"{path}: {error}") from error
     except PermissionError as error:
@@ -67,53 +89,97 @@ def load_input(
         ) from error
 
 
-def array_input(values: NDArray[Any], image_shape: tuple[int, int, int]) -> NDArray[np.uint8]:
-    """As `load_input`, for a tensor in memory."""
-    return _reduce(_from_tensor(values, image_shape[0]), image_shape, geometry.CENTRE_CROP_ROW)
+def greyed(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """(3, H, W) colour pixels as a grey camera would give them, in each channel."""
+    grey = Image.fromarray(pixels.transpose(1, 2, 0)).convert("L")
+    return np.repeat(np.asarray(grey)[None], len(pixels), axis=0)
 
 
 def _read_image(path: Path, channels: int) -> NDArray[np.uint8]:
     if channels not in (1, 3):
         raise DeckpilotError(f"the model takes {channels} channels; give a .npy tensor instead")
-    with Image.open(path, formats=_FORMATS) as stored:
-        if stored.width * stored.height > MAX_PIXELS:
-            raise _too_large()
-        image = ImageOps.exif_transpose(stored)
-    # Pillow's own conversion clips these two kinds instead of scaling them.
-    if image.mode.startswith("I"):
-        image = Image.fromarray(_from_16_bits(np.asarray(image)))
-    elif image.mode == "F":
-        image = Image.fromarray(_as_pixels(np.asarray(image)))
+    # Given a name, Pillow maps a plain TIFF into memory, and then garbles one that it must turn.
+    with path.open("rb") as file:
+        image = _deep_tiff(path, file) or _decoded(path, file)
     pixels = np.array(image.convert("L" if channels == 1 else "RGB"))
     return pixels.reshape(image.height, image.width, channels).transpose(2, 0, 1)
 
 
-def _read_tensor(path: Path, channels: int) -> NDArray[np.uint8]:
-    return _from_tensor(np.lib.format.open_memmap(path, mode="r"), channels)
+def _decoded(path: Path, file: IO[bytes]) -> Image.Image:
+    file.seek(0)
+    header = file.read(_HEADER_BYTES)
+    with Image.open(file, formats=_FORMATS) as stored:
+        if stored.width * stored.height > MAX_PIXELS:
+            raise _too_large()
+        if stored.mode in ("RGB", "RGBA", "LA") and _has_16_bits(stored.format, header):
+            pixels = to_8_bits(read_bands(path, str(stored.format)))
+            return _upright(pixels, stored.getexif().get(ExifTags.Base.Orientation))
+        bits = getattr(stored, "tag_v2", {}).get(TiffImagePlugin.BITSPERSAMPLE, (16,))[0]
+        is_stretched = stored.format == "PPM" and not _has_16_bits(stored.format, header)
+        image = ImageOps.exif_transpose(stored)
+    # Pillow's own conversion clips these two kinds instead of scaling them.
+    if image.mode.startswith("I"):
+        white = 2**16 - 1 if is_stretched else 2**bits - 1 if bits < 16 else None
+        return Image.fromarray(to_8_bits(np.asarray(image), white))
+    return Image.fromarray(_as_pixels(np.asarray(image))) if image.mode == "F" else image
 
 
-def _from_tensor(stored: NDArray[Any], channels: int) -> NDArray[np.uint8]:
+def _has_16_bits(file_format: str | None, header: bytes) -> bool:
+    """A PGM or PPM file with a lower maximum states its scale, and Pillow applies that."""
+    if file_format == "PPM":
+        return re.sub(rb"#[^\r\n]*", b"", header).split()[3:4] == [b"65535"]
+    return file_format == "PNG" and header[_PNG_DEPTH_AT] == 16
+
+
+def _deep_tiff(path: Path, file: IO[bytes]) -> Image.Image | None:
+    """A TIFF with several channels of over 8 bits. Pillow cannot even open some."""
+    if file.read(4) not in TiffImagePlugin.PREFIXES:
+        return None
+    file.seek(0)
+    header = file.read(16)
+    order, is_big = header[:2], b"+" in header[2:4]
+    # Pillow knows a BigTIFF only by its little-endian signature.
+    tags = TiffImagePlugin.ImageFileDirectory_v2(
+        b"II+\0" + header[4:] if is_big else header[:8], order
+    )
+    file.seek(tags.next)
+    tags.load(file)
+    bits = int(np.max(tags.get(TiffImagePlugin.BITSPERSAMPLE, 1)))
+    if bits <= 8 or (tags.get(TiffImagePlugin.SAMPLESPERPIXEL, 1) == 1 and not is_big):
+        return None
+    if tags[TiffImagePlugin.IMAGEWIDTH] * tags[TiffImagePlugin.IMAGELENGTH] > MAX_PIXELS:
+        raise _too_large()
+    values = read_bands(path, "TIFF")
+    if values.dtype.kind == "f":
+        pixels = _as_pixels(values)
+    else:
+        pixels = to_8_bits(values, 2**bits - 1 if bits < 16 else None)
+    return _upright(pixels, tags.get(ExifTags.Base.Orientation))
+
+
+def _upright(pixels: NDArray[np.uint8], orientation: int | None) -> Image.Image:
+    image = Image.fromarray(pixels)
+    image.getexif()[ExifTags.Base.Orientation] = orientation or 1
+    return ImageOps.exif_transpose(image)
+
+
+def tensor_pixels(stored: NDArray[Any], channels: int) -> NDArray[np.uint8]:
+    """As `read_pixels`, for raw pixels as (C, H, W), (H, W, C) or (H, W)."""
     if stored.size > MAX_PIXELS:
         raise _too_large()
-    if stored.ndim == 3 and stored.shape[0] != channels == stored.shape[2]:
-        stored = stored.transpose(2, 0, 1)
-    if stored.ndim < 2 or stored.shape[:-2] not in ((channels,), (1, channels), ()):
+    image = stored[0] if stored.ndim == 4 and len(stored) == 1 else stored
+    if image.ndim == 3 and image.shape[0] != channels == image.shape[2]:
+        image = image.transpose(2, 0, 1)
+    if image.ndim < 2 or image.shape[:-2] not in ((channels,), ()) or not image.size:
         raise DeckpilotError(
             f"the tensor's shape is {stored.shape}; save one image as ({channels}, rows, columns)"
         )
-    return _as_pixels(np.broadcast_to(stored, (1, channels, *stored.shape[-2:]))[0])
-
-
-def _from_16_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
-    if values.min() < 0 or 0 < values.max() <= 255 or values.max() > 65535:
-        raise DeckpilotError(
-            f"its values, {values.min()} to {values.max()}, are not on the scale of a 16-bit "
-            "image; save it with 8 bits a pixel"
-        )
-    return np.asarray(values >> 8, np.uint8)
+    return _as_pixels(np.broadcast_to(image, (channels, *image.shape[-2:])))
 
 
 def _as_pixels(values: NDArray[Any]) -> NDArray[np.uint8]:
+    if values.dtype == np.uint8:
+        return np.array(values)
     if values.dtype.kind not in "uif":
         raise DeckpilotError(f"it holds {values.dtype.name} values; save raw 0-255 pixels")
     low, high, rounded = values.min(), values.max(), np.rint(values)
@@ -125,22 +191,15 @@ def _as_pixels(values: NDArray[Any]) -> NDArray[np.uint8]:
     return np.asarray(rounded, np.uint8)
 
 
-def _reduce(
+def _reduced(
     pixels: NDArray[np.uint8], shape: tuple[int, int, int], crop_row: int
 ) -> NDArray[np.uint8]:
-    # A data set asks for whole frames, which are among the reductions.
-    stages = [
-        *geometry.reductions(pixels, crop_row),
-        geometry.network_input(pixels, shape[1:], crop_row),
-    ]
-    for stage in stages:
-        if stage is not None and stage.shape == shape:
+    for stage in geometry.reductions(pixels, crop_row):
+        if stage.shape == shape:
             return np.ascontiguousarray(stage)
-    blanks = (np.zeros((1, *size), np.uint8) for size in dict.fromkeys([shape[1:], *_CAMERA_SIZES]))
-    usable = [b.shape[1:] for b in blanks if geometry.network_input(b, shape[1:]) is not None]
     raise DeckpilotError(
-        f"the image is {pixels.shape[2]}x{pixels.shape[1]}; this model takes "
-        + " or ".join(f"{columns}x{rows}" for rows, columns in usable)
+        f"the image is {pixels.shape[2]}x{pixels.shape[1]}; a camera frame is "
+        + " or ".join(f"{columns}x{rows}" for rows, columns in _CAMERA_SIZES)
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from deckpilot.data.images import _read_image, find_inputs
+from deckpilot.data.images import find_inputs, read_pixels
 from deckpilot.data.others import MAX_PEOPLE
 from deckpilot.data.table import Table
 from deckpilot.errors import DeckpilotError, naming
@@ -48,7 +48,7 @@ def _is_panorama(size: tuple[int, ...]) -> bool:
 
 @lru_cache(512)
 def _background(path: Path) -> NDArray[np.uint8]:
-    pixels = _read_image(path, 1)[0]
+    pixels = read_pixels(path, 1)[0]
     if min(pixels.shape) < _LEAST_SIDE:
         raise DeckpilotError(f"{path} is under {_LEAST_SIDE} pixels a side; remove it")
     image = Image.fromarray(pixels)
@@ -119,4 +119,4 @@ def _read_heads(folder: Path) -> tuple[list[Path], Doubles]:
 
 @lru_cache(1)
 def _grey(path: Path) -> NDArray[np.uint8]:
-    return np.asarray(_read_image(path, 1)[0])
+    return np.asarray(read_pixels(path, 1)[0])

@@ -13,12 +13,15 @@ from deckpilot.codegen.layout import GROUP
 from deckpilot.codegen.manifest import BENCH_FILE, MODEL_FILE, Manifest
 from deckpilot.codegen.stages import lower
 from deckpilot.errors import DeckpilotError
+from deckpilot.files import changed_files
+from deckpilot.files.folders import RECORD_FILE
 from deckpilot.gap8 import chip
 from deckpilot.gap8.gvsoc import run_on_gvsoc
 from deckpilot.gap8.program import Program
 from deckpilot.gap8.simulator import Simulator
 from deckpilot.graph.onnx_file import load_onnx, signature_of
 from deckpilot.graph.onnx_read import network_from_onnx
+from deckpilot.graph.session import Session
 
 Image = NDArray[np.uint8]
 States = NDArray[np.float32]
@@ -36,11 +39,26 @@ class Bench:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.manifest = Manifest.load(folder)
+        for name in changed_files(folder, (MODEL_FILE, BENCH_FILE)):
+            raise self._foreign(name)
         self.model = load_onnx(folder / MODEL_FILE)
         self.signature = signature_of(self.model)
         self.program = Program.load(folder / BENCH_FILE)
         # Far above the slowest kernel, so only a program that hangs reaches it.
         self.cycle_limit = 50_000_000 + 20 * self.manifest.macs
+        if not (folder / RECORD_FILE).exists():
+            self._check_by_running()
+
+    def _check_by_running(self) -> None:
+        """For a folder without a record of its files."""
+        image, states = self.sample_inputs()
+        wanted = Session(self.model).run(image[None], states[None])[0]
+        try:
+            given = self.run(image, states).output
+        except DeckpilotError as error:
+            raise self._foreign(MODEL_FILE) from error
+        if not np.allclose(given, wanted, rtol=1e-4, atol=1e-4, equal_nan=True):
+            raise self._foreign(MODEL_FILE)
 
     def run(self, image: Image, states: States, *, gvsoc: bool = False) -> Prediction:
         if gvsoc:
@@ -56,6 +74,8 @@ class Bench:
 
     def start(self, image: Image, states: States) -> Simulator:
         simulator = Simulator(self.program)
+        if not self.manifest.is_hardened:
+            simulator.be_lenient()
         for address, data in self._inputs(image, states).items():
             simulator.write(address, data)
         return simulator
@@ -116,7 +136,8 @@ class Bench:
             raise self._foreign()
         return Prediction(np.array(outputs, np.uint32).view(np.float32), cycles[0])
 
-    def _foreign(self) -> DeckpilotError:
+    def _foreign(self, name: str = BENCH_FILE) -> DeckpilotError:
         return DeckpilotError(
-            f"{self.folder / BENCH_FILE} does not match its folder; run `deckpilot build` again"
+            f"{self.folder / name} does not match its folder, whose files were changed after the "
+            "build; run `deckpilot build` again on the model that you want"
         )

@@ -1,36 +1,58 @@
-"""Opening whatever a user names as MODEL."""
+"""Opening whatever a user names as MODEL, and saving one without harm to another."""
 
+import zipfile
 from pathlib import Path
 
 from onnx import ModelProto
 
-from deckpilot.codegen.manifest import MODEL_FILE, Manifest
+from deckpilot.choices import View
+from deckpilot.codegen.manifest import MODEL_FILE
 from deckpilot.errors import DeckpilotError, naming
+from deckpilot.evaluate.bench import Bench
 from deckpilot.graph.ir import Network
 from deckpilot.graph.nemo import is_nemo_model, network_from_nemo
-from deckpilot.graph.onnx_file import is_integer_model, load_onnx, save_onnx
+from deckpilot.graph.nemo_tail import OutputScaling
+from deckpilot.graph.onnx_file import (
+    is_integer_model,
+    load_onnx,
+    refuse_foreign_integers,
+    save_onnx,
+    with_view,
+)
 from deckpilot.graph.onnx_read import network_from_onnx
 from deckpilot.graph.onnx_write import network_to_onnx
+from deckpilot.quantize.scaling import Numbers, parse_numbers
 from deckpilot.shipped import model_path
 
 
-def load_model(path: Path) -> ModelProto:
+def load_model(
+    path: Path, view: View | None = None, outputs: OutputScaling | None = None
+) -> ModelProto:
     """A checkpoint, an ONNX file, a build folder's model or `default`, as an ONNX graph.
 
     One of NEMO's integer files is rewritten in our form, in which onnxruntime is exact.
     """
     path = model_path(path)
+    model = _stored_model(path)
+    with naming(path):
+        if is_nemo_model(model):
+            model = network_to_onnx(network_from_nemo(model, outputs))
+        elif outputs:
+            raise DeckpilotError(
+                "only NEMO's own files take --output-scale and --output-bias; leave them out"
+            )
+        return with_view(model, view)
+
+
+def _stored_model(path: Path) -> ModelProto:
     if not path.exists():
         raise DeckpilotError(
             f"{path}: there is no such file; give a checkpoint, an ONNX file or a build folder"
         )
     if path.is_dir():
-        Manifest.load(path)
-        return load_onnx(path / MODEL_FILE)
+        return Bench(path).model
     if path.suffix.lower() == ".onnx":
-        model = load_onnx(path)
-        with naming(path):
-            return network_to_onnx(network_from_nemo(model)) if is_nemo_model(model) else model
+        return load_onnx(path)
     # Imported here so that ONNX files never load torch.
     from deckpilot.train.checkpoint import load_checkpoint
     from deckpilot.train.export import to_onnx
@@ -38,23 +60,61 @@ def load_model(path: Path) -> ModelProto:
     return to_onnx(load_checkpoint(path))
 
 
-def load_network(path: Path) -> Network:
+def output_scaling(scale: Numbers | None, bias: Numbers | None) -> OutputScaling | None:
+    if scale is None and bias is None:
+        return None
+    if scale is None:
+        raise DeckpilotError("--output-bias is added after --output-scale; give that too")
+    biases = parse_numbers("--output-bias", 0 if bias is None else bias)
+    return OutputScaling(parse_numbers("--output-scale", scale), biases)
+
+
+def load_network(
+    path: Path, view: View | None = None, outputs: OutputScaling | None = None
+) -> Network:
     """An int8 model in the compiler's own form."""
-    model = load_model(path)
+    model = load_model(path, view, outputs)
+    with naming(path):
+        refuse_foreign_integers(model)
     if not is_integer_model(model):
         raise DeckpilotError(f"{path} is a float model; make it int8 with `deckpilot quantize`")
     with naming(path):
         return network_from_onnx(model)
 
 
-def export(path: Path, output: Path) -> None:
+def export(path: Path, output: Path, outputs: OutputScaling | None = None) -> None:
     """Write any model as one ONNX file: float or int8, as it is."""
     check_onnx_output(output, source=path)
-    save_onnx(load_model(path), output)
+    save_model(load_model(path, outputs=outputs), output)
 
 
 def check_onnx_output(output: Path, source: Path) -> None:
     if output.suffix.lower() != ".onnx":
         raise DeckpilotError(f"{output}: the output's name must end in .onnx")
-    if output.exists() and source.exists() and output.samefile(source):
-        raise DeckpilotError(f"{output} is the input model; give another name for the output")
+    refuse_own_source(output, source)
+
+
+def refuse_own_source(output: Path, source: Path) -> None:
+    source = model_path(source)
+    # PyTorch's newer exporter keeps the weights in the second, and a build its model in the third.
+    for part in (source, Path(f"{source}.data"), source / MODEL_FILE):
+        if output.exists() and part.exists() and output.samefile(part):
+            raise DeckpilotError(f"{output} is the input model; give another name for the output")
+
+
+def save_model(model: ModelProto, path: Path) -> None:
+    """A model replaces no checkpoint, and an int8 one no float one: neither could be had back."""
+    if path.is_file() and (
+        zipfile.is_zipfile(path) or (is_integer_model(model) and _is_source(path))
+    ):
+        raise DeckpilotError(
+            f"{path} holds a model that could not be made again from this one; give another name"
+        )
+    save_onnx(model, path)
+
+
+def _is_source(path: Path) -> bool:
+    try:
+        return not is_integer_model(load_onnx(path))
+    except DeckpilotError:
+        return False

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from deckpilot.choices import View
 from deckpilot.data.crops import Mask, in_view
 from deckpilot.data.dataset import Dataset
 from deckpilot.data.model_input import CROP_SHAPES, crop_rows, model_input
@@ -65,9 +66,10 @@ def evaluate_file(
     data: Path,
     all_pitches: bool = False,
     track: Callable[[range], Iterable[int]] = iter,
+    predictor: Predictor | None = None,
 ) -> Scores:
-    """Score a checkpoint, an ONNX file or a build."""
-    predictor = Predictor(model)
+    """Score a checkpoint, an ONNX file or a build. `predictor` is that model, if it is open."""
+    predictor = predictor or Predictor(model)
     with naming(model):
         _pose_columns(predictor.signature)
         states_for(predictor.signature, 0, 0, CENTRE_CROP_ROW)  # refuses unknown states
@@ -146,6 +148,8 @@ def _pose_columns(signature: Signature) -> list[int]:
             f"the model takes images of shape {signature.image_shape}; "
             "give one that takes grey 160x96 or 80x48 crops"
         )
+    if signature.view is View.WHOLE:
+        raise DeckpilotError("poses are scored on the camera's crop; give --view middle")
     return [names.index(part.name) for part in (*POSE, PRESENCE) if part.name in names]
 
 

@@ -2,16 +2,23 @@
 
 import hashlib
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+from deckpilot.choices import Camera
 from deckpilot.codegen.build import NETWORK_SOURCES, BuildOptions, write_build
-from deckpilot.codegen.manifest import MANIFEST_FILE, Manifest
-from deckpilot.errors import DeckpilotError
-from deckpilot.files import filling_folder
-from deckpilot.firmware.config import can_follow, check_runnable, config_header
+from deckpilot.codegen.manifest import BUILD_FOLDER, Manifest
+from deckpilot.files import replacing_folder
+from deckpilot.firmware.config import (
+    UnsuitableModelError,
+    can_follow,
+    check_runnable,
+    config_header,
+    sees_grey,
+)
 from deckpilot.firmware.stm32 import write_app
 from deckpilot.firmware.wire import c_header
-from deckpilot.gap8.image import check_bootloader_limits, flash_image
+from deckpilot.gap8.image import BootloaderLimitError, check_bootloader_limits, flash_image
 from deckpilot.gap8.program import Program
 from deckpilot.gap8.toolchain import RUNTIME, L2OverflowError, compile_program
 from deckpilot.graph.ir import Network
@@ -22,24 +29,31 @@ APP, PORTS = Path(__file__).with_name("app"), Path(__file__).with_name("ports")
 
 
 def build(
-    network: Network, folder: Path, options: BuildOptions = BuildOptions()
+    network: Network,
+    folder: Path,
+    options: BuildOptions = BuildOptions(),
+    camera: Camera | None = None,
 ) -> tuple[Manifest, str | None]:
-    """Returns the manifest, and the reason why there is no flash image, if there is none."""
-    owned = (IMAGE_FILE, PROGRAM_FILE, SOURCES_FOLDER, STM32_FOLDER)
-    with filling_folder(folder, MANIFEST_FILE, owned) as staging:
+    """Returns the manifest, and the reason why the model suits no flash image, if it does not.
+
+    Any other failure raises, and leaves the folder as it was.
+    """
+    with replacing_folder(folder, BUILD_FOLDER) as staging:
         manifest, reason = write_build(network, staging, options), None
+        manifest = replace(manifest, sees_grey=sees_grey(network.signature, camera))
+        manifest.save(staging)
         if can_follow(network.signature):
             write_app(staging / STM32_FOLDER)
         try:
+            check_runnable(network.signature, camera)
             _write_firmware(network, staging)
-        except DeckpilotError as error:
+        except (UnsuitableModelError, L2OverflowError, BootloaderLimitError) as error:
             reason = str(error).replace(f"{staging}/", "")
             (staging / PROGRAM_FILE).unlink(missing_ok=True)
     return manifest, reason
 
 
 def _write_firmware(network: Network, folder: Path) -> None:
-    check_runnable(network.signature)
     deck = folder / SOURCES_FOLDER
     deck.mkdir()
     for source in (*APP.iterdir(), *(PORTS / "pmsis").iterdir()):

@@ -1,14 +1,19 @@
 """The generated header that fits the application to a model."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot import geometry
+from deckpilot.choices import Camera, View
+from deckpilot.data.model_input import network_input
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware import wifi
 from deckpilot.firmware.messages import Prediction, Trait
+from deckpilot.firmware.names import packed_names
+from deckpilot.firmware.resizing import resizing_defines
 from deckpilot.firmware.wire import encode
 from deckpilot.gap8.cpx import MAX_PAYLOAD, Function, Target
 from deckpilot.graph import reference
@@ -21,6 +26,11 @@ from deckpilot.graph.states import states_for
 _TIMINGS = {(162, 162): (216, 60, 90), (244, 324): (378, 30, 50), (324, 324): (378, 30, 40)}
 UART_SPEAKS_UNASKED = False  # its wire is the Lighthouse deck's too
 _TEST_PITCH, _TEST_ROLL = 0.125, -0.0625
+_RESIZING_L1_LIMIT = 56 * 1024
+
+
+class UnsuitableModelError(DeckpilotError):
+    """The model builds as a library, but the deck's application cannot run it."""
 
 
 def traits_of(signature: Signature) -> Trait:
@@ -35,21 +45,37 @@ def can_follow(signature: Signature) -> bool:
         Trait.POSE in traits_of(signature)
         and signature.image_shape in [(1, *size) for size in geometry.POSE_INPUT_SIZES]
         and set(signature.states) <= set(ATTITUDE)
+        and signature.view is View.MIDDLE
     )
 
 
-def check_runnable(signature: Signature) -> None:
-    if not geometry.capture_size(signature.image_shape[1:]) or signature.image_shape[0] not in (
-        1,
-        3,
-    ):
-        raise DeckpilotError("the deck's camera gives grey images of at most 324x324")
+def frame_of(signature: Signature) -> tuple[int, int] | None:
+    return geometry.capture_size(signature.image_shape[1:], signature.view)
+
+
+def sees_grey(signature: Signature, camera: Camera | None) -> bool:
+    """Whether a colour model gets the grey pixel in each channel."""
+    return camera is Camera.GREY and signature.image_shape[0] == 3
+
+
+def check_runnable(signature: Signature, camera: Camera | None = None) -> None:
+    if camera is Camera.COLOUR:
+        raise DeckpilotError("the colour camera is not supported; leave out --camera, or give grey")
+    if not (frame := frame_of(signature)) or signature.image_shape[0] not in (1, 3):
+        raise UnsuitableModelError("the deck's camera gives grey images of at most 324x324")
     if not set(signature.states) <= set(ATTITUDE):
-        raise DeckpilotError("the deck knows no states but pitch, roll and crop_row")
+        raise UnsuitableModelError("the deck knows no states but pitch, roll and crop_row")
+    if signature.image_shape[0] == 3 and camera is None:
+        raise UnsuitableModelError(
+            "the model takes colour, and the deck's camera is grey; --camera grey gives it the "
+            "grey pixel in each channel, and shows what that does to its outputs"
+        )
+    if int(_resizing(signature, frame)["RESIZE_L1_BYTES"]) > _RESIZING_L1_LIMIT:
+        raise UnsuitableModelError("its image has too few rows to resize to; give --view middle")
     empty = Prediction(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, b"")
     room = (MAX_PAYLOAD - len(encode(empty))) // 4
     if len(signature.outputs) > room:
-        raise DeckpilotError(f"a message holds at most {room} outputs")
+        raise UnsuitableModelError(f"a message holds at most {room} outputs")
 
 
 def self_test_frame(size: tuple[int, int]) -> NDArray[np.uint8]:
@@ -60,13 +86,13 @@ def self_test_frame(size: tuple[int, int]) -> NDArray[np.uint8]:
 
 def config_header(network: Network, build_id: int, frame_buffers: int = 3) -> str:
     signature = network.signature
-    size, frame = signature.image_shape[1:], geometry.capture_size(signature.image_shape[1:])
+    size, frame = signature.image_shape[1:], frame_of(signature)
     assert frame is not None
-    crop_moves = size in geometry.POSE_INPUT_SIZES
-    crop, travel = (geometry.INPUT_SIZE, geometry.CENTRE_CROP_ROW) if crop_moves else (size, 0)
+    crop, travel = (frame if signature.view is View.WHOLE else size), 0
+    if signature.view is View.MIDDLE and size in geometry.POSE_INPUT_SIZES:
+        crop, travel = geometry.INPUT_SIZE, geometry.CENTRE_CROP_ROW
     test_row = geometry.CENTRE_CROP_ROW - travel // 3
-    grey = geometry.network_input(self_test_frame(frame)[None], size, test_row)
-    assert grey is not None
+    grey = network_input(self_test_frame(frame)[None], size, signature.view, test_row)
     image = grey.repeat(signature.image_shape[0], axis=0)
     states = states_for(signature, _TEST_PITCH, _TEST_ROLL, test_row)
     line_clocks, default_rate, max_rate = _TIMINGS[frame]
@@ -78,6 +104,7 @@ def config_header(network: Network, build_id: int, frame_buffers: int = 3) -> st
         "MODEL_TRAITS": int(traits_of(signature))
         & ~(0 if can_follow(signature) else int(Trait.POSE)),
         "MODEL_STATES(pitch, roll, crop_row)": _list([*(s.name for s in signature.states), "0"]),
+        "OUTPUT_NAMES": " ".join(map(_c_string, packed_names(signature))),
         "PITCH_PER_CROP_ROW": _float(per_row),
         "FRAME_ROWS": frame[0],
         "FRAME_COLUMNS": frame[1],
@@ -109,6 +136,7 @@ def config_header(network: Network, build_id: int, frame_buffers: int = 3) -> st
         "UART_SPEAKS_UNASKED": int(UART_SPEAKS_UNASKED),
         "CPX_MAX_PAYLOAD": MAX_PAYLOAD,
     }
+    defines |= _resizing(signature, frame)
     defines |= {f"CPX_TARGET_{target.name}": target.value for target in Target}
     defines |= {f"CPX_FUNCTION_{function.name}": function.value for function in Function}
     return (
@@ -117,6 +145,17 @@ def config_header(network: Network, build_id: int, frame_buffers: int = 3) -> st
         + "".join(f"#define {name} {value}\n" for name, value in defines.items())
         + "\n#endif\n"
     )
+
+
+def _resizing(signature: Signature, frame: tuple[int, int]) -> dict[str, int | str]:
+    if signature.view is View.WHOLE and signature.image_shape[1:] != frame:
+        return resizing_defines(frame, signature.image_shape)
+    return {"RESIZE_L1_BYTES": 0}
+
+
+def _c_string(text: bytes) -> str:
+    """Names come from users' files, so only letters and digits stand as they are."""
+    return '"' + re.sub(rb"\W", lambda sign: b"\\%03o" % ord(sign[0]), text).decode() + '"'
 
 
 def _float(value: float) -> str:

@@ -6,28 +6,31 @@ import shutil
 from pathlib import Path
 
 from deckpilot import geometry
+from deckpilot.choices import Camera
 from deckpilot.codegen.dory.generate import Dory
 from deckpilot.codegen.dory.library import c_file, write_library
-from deckpilot.errors import DeckpilotError
-from deckpilot.files import filling_folder
+from deckpilot.files import FolderKind, replacing_folder
 from deckpilot.firmware.build import APP, PORTS, SOURCES_FOLDER
-from deckpilot.firmware.config import check_runnable, config_header
+from deckpilot.firmware.config import UnsuitableModelError, check_runnable, config_header, frame_of
 from deckpilot.firmware.wire import c_header
 from deckpilot.graph.ir import Network
 
 MARKER_FILE, MAKEFILE = "dory_build.json", "Makefile"
 FORMAT_VERSION = 1
+_PROJECT_FOLDER = FolderKind("DORY build", MARKER_FILE, ('"format"',), (MAKEFILE,))
 _MAKEFILE = f"APP = deck\ninclude {SOURCES_FOLDER}/deck.mk\ninclude $(RULES_DIR)/pmsis_rules.mk\n"
 
 
-def build_with_dory(network: Network, folder: Path, dory: Dory) -> str | None:
+def build_with_dory(
+    network: Network, folder: Path, dory: Dory, camera: Camera | None = None
+) -> str | None:
     """Returns the reason why there is only the library and no application, if that is so."""
-    with filling_folder(folder, MARKER_FILE, (SOURCES_FOLDER, MAKEFILE)) as staging:
+    with replacing_folder(folder, _PROJECT_FOLDER) as staging:
         write_library(network, dory, staging)
         (staging / MARKER_FILE).write_text(json.dumps({"format": FORMAT_VERSION}) + "\n", "utf-8")
         try:
-            check_runnable(network.signature)
-        except DeckpilotError as error:
+            check_runnable(network.signature, camera)
+        except UnsuitableModelError as error:
             return str(error)
         _write_application(network, staging)
     return None
@@ -47,6 +50,6 @@ def _write_application(network: Network, folder: Path) -> None:
     for path in sorted(filter(Path.is_file, folder.rglob("*"))):
         digest.update(path.read_bytes())
     # Beside DORY's arena, there is room for three binned frames or one whole.
-    binned = geometry.capture_size(network.signature.image_shape[1:]) in geometry.BINNED_SIZES
+    binned = frame_of(network.signature) in geometry.BINNED_SIZES
     header = config_header(network, int.from_bytes(digest.digest()[:8]), 3 if binned else 1)
     (deck / "deck_config.h").write_text(header, "utf-8", newline="\n")

@@ -79,7 +79,10 @@ class SetCamera:
 
 @dataclass(frozen=True)
 class SetCrop:
-    """To the deck. With gimbal set, the crop follows the pitch and row is unused."""
+    """To the deck. With gimbal set, the crop follows the pitch, and lies at row when level.
+
+    A row of 0 then stands for the middle one.
+    """
 
     gimbal: U8
     row: U8
@@ -90,6 +93,13 @@ class SetStream:
     """To the deck: send me at most every nth frame, or none for 0."""
 
     every: U8
+
+
+@dataclass(frozen=True)
+class NamesRequest:
+    """To the deck, which answers with the Names of its outputs from this one on."""
+
+    first: U16
 
 
 @dataclass(frozen=True)
@@ -159,16 +169,27 @@ class Log:
     rest: Rest
 
 
+@dataclass(frozen=True)
+class Names:
+    """From the deck. The rest is as many names from first on as fit, in UTF-8, each with a NUL."""
+
+    first: U16
+    outputs: U16
+    rest: Rest
+
+
 Message = (
     Attitude
     | StatusRequest
     | SetCamera
     | SetCrop
     | SetStream
+    | NamesRequest
     | Status
     | Prediction
     | FramePart
     | Log
+    | Names
 )
 
 # A number is never reused, and a changed layout raises VERSION.
@@ -178,8 +199,10 @@ TYPES: dict[int, type[Message]] = {
     3: SetCamera,
     4: SetCrop,
     5: SetStream,
+    6: NamesRequest,
     64: Status,
     65: Prediction,
     66: FramePart,
     67: Log,
+    68: Names,
 }

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from deckpilot.codegen.manifest import MANIFEST_FILE, Manifest
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.build import IMAGE_FILE, PROGRAM_FILE
 from deckpilot.firmware.messages import Message, Stage, Status, StatusRequest
@@ -26,7 +27,10 @@ class RunningImage:
         image = (folder / IMAGE_FILE).read_bytes()
         if wifi:
             image = with_wifi(image, Wifi(True, "simulated", "simulated"))
-        self.deck = SimulatedDeck(image, Program.load(folder / PROGRAM_FILE), lighthouse=lighthouse)
+        lenient = (folder / MANIFEST_FILE).exists() and not Manifest.load(folder).is_hardened
+        self.deck = SimulatedDeck(
+            image, Program.load(folder / PROGRAM_FILE), lighthouse=lighthouse, lenient=lenient
+        )
         self.console = ""  # what the Crazyflie's radio console would show
         self._wifi, self._decoder = wifi, Decoder()
 

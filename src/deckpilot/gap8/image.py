@@ -17,6 +17,10 @@ _BELOW_BOOTLOADER = (
 )
 
 
+class BootloaderLimitError(DeckpilotError):
+    """The program is too large for the bootloader to load."""
+
+
 def flash_image(program: Program, writes: Mapping[int, bytes] | None = None) -> bytes:
     """An image that loads the program's bytes, with `writes` (address to data) laid over them."""
     pieces = [(segment.address, segment.data) for segment in program.segments]
@@ -87,13 +91,18 @@ def _check_placement(address: int, length: int) -> None:
                     f"loads {name} up to {address + length:#010x}, and must end below "
                     f"{limit:#010x}, where the bootloader runs",
                     "use a smaller model",
+                    BootloaderLimitError,
                 )
             return
     _refuse(f"has a segment at {address:#010x}, which is in neither L2 nor the FC's RAM")
 
 
-def _refuse(cause: str, remedy: str = "build it again with `deckpilot build`") -> NoReturn:
-    raise DeckpilotError(f"the flash image {cause}; {remedy}")
+def _refuse(
+    cause: str,
+    remedy: str = "build it again with `deckpilot build`",
+    kind: type[DeckpilotError] = DeckpilotError,
+) -> NoReturn:
+    raise kind(f"the flash image {cause}; {remedy}")
 
 
 def _merge(pieces: list[tuple[int, bytes]]) -> list[Segment]:

@@ -4,6 +4,7 @@ import ctypes
 import hashlib
 import importlib.metadata
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -13,6 +14,8 @@ from pathlib import Path
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.files import replacing_file
+
+_WORKING_BYTES = 16 * 2**20
 
 
 def cache_folder() -> Path:
@@ -38,7 +41,10 @@ def run_compiler(arguments: Sequence[str | Path], scratch: Path, subject: str) -
     if result.returncode != 0:
         lines = result.stderr.splitlines() or [f"the compiler ended with {result.returncode}"]
         cause = next((line for line in lines if "error" in line), lines[-1])
-        raise DeckpilotError(f"cannot compile {subject}: {cause.strip()}")
+        places = (scratch.parent, cache_folder())
+        full = (p for p in places if p.exists() and shutil.disk_usage(p).free < _WORKING_BYTES)
+        remedy = "".join(f"; {place} is full, so make room there" for place in full)
+        raise DeckpilotError(f"cannot compile {subject}: {cause.strip()}{remedy}")
 
 
 def host_library(name: str, sources: Mapping[str, str], cpu: str) -> ctypes.CDLL:

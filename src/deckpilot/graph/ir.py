@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.graph.signature import Signature
+from deckpilot.graph.signature import GreyEffect, Signature
 from deckpilot.graph.tail import Tail
 
 IMAGE_TENSOR = 0
@@ -135,6 +135,7 @@ class Network:
     layers: tuple[Layer, ...]
     tail: Tail
     wiring: tuple[tuple[int, ...], ...] = ()  # the tensors that each layer reads; a chain if empty
+    grey_effect: GreyEffect | None = None  # where it was calibrated on colour images
 
     def __post_init__(self) -> None:
         if not self.layers or not isinstance(self.layers[-1], Head):

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -54,13 +55,13 @@ def is_nemo_model(model: ModelProto) -> bool:
         return bool(weights) and all((np.round(part) == part).all() for part in weights)
 
 
-def network_from_nemo(model: ModelProto) -> Network:
-    """Its outputs have no unit: NEMO keeps their scale outside the file."""
+def network_from_nemo(model: ModelProto, scaling: nemo_tail.OutputScaling | None = None) -> Network:
+    """NEMO keeps the outputs' scale outside the file. Without `scaling`, they are raw integers."""
     shown = signature_of(model)
     image, states = split_inputs(model)
     if states:
         raise DeckpilotError(f"NEMO's models take only an image; remove input {states[0].name!r}")
-    reader = _Reader(Shape(*shown.image_shape))
+    reader = _Reader(Shape(*shown.image_shape), scaling)
     values: dict[str, Any] = {"": None}
     values[image.name] = Value.of(IMAGE_TENSOR, image.name, reader.layers.shapes[0])
     with _reading("its weights"):
@@ -78,7 +79,9 @@ def network_from_nemo(model: ModelProto) -> Network:
         if any(isinstance(result, Value) and any(result.padding) for result in results):
             raise DeckpilotError("one is padded; remove the last Pad node")
         program = reader.steps.finish(results)
-    outputs = tuple(Quantity(f"output_{index}") for index in range(len(shown.outputs)))
+    reader.steps.check_scaling()
+    units = chain(reader.steps.units, repeat(""))
+    outputs = tuple(Quantity(output.name, next(units)) for output in shown.outputs)
     layers = reader.layers
     signature = Signature(shown.image_shape, (), outputs)
     network = Network(signature, tuple(layers.layers), program, tuple(layers.wiring))
@@ -105,9 +108,9 @@ def _needed_nodes(graph: GraphProto) -> list[NodeProto]:
 
 
 class _Reader:
-    def __init__(self, image: Shape) -> None:
+    def __init__(self, image: Shape, scaling: nemo_tail.OutputScaling | None) -> None:
         self.layers = Layers(image)
-        self.steps = nemo_tail.Steps(self.layers)
+        self.steps = nemo_tail.Steps(self.layers, scaling)
         self._windowed: dict[str, Callable[[Node, Value], Any]] = {
             "Conv": self._conv,
             "MaxPool": self._pool,

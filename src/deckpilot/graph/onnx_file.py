@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +11,15 @@ import onnxruntime
 from google.protobuf.message import Message
 from onnx import ModelProto, TensorProto, ValueInfoProto, external_data_helper
 
+from deckpilot.choices import View
 from deckpilot.errors import DeckpilotError, naming
 from deckpilot.files import replacing_file
-from deckpilot.graph.signature import ATTITUDE, Quantity, Signature
+from deckpilot.geometry import POSE_INPUT_SIZES
+from deckpilot.graph.signature import ATTITUDE, CROP_ROW, POSE, Quantity, Signature
 
 IMAGE, OUTPUT, BATCH = "image", "output", "batch"
 OPSET = 17
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which adds the whole view; a file that has a crop is written as version 1
 FATAL_ONLY = 4  # as onnxruntime's log level
 
 MAX_BYTES = 64 * 2**20
@@ -26,6 +28,9 @@ MAX_IMAGE_VALUES = 2**22
 MAX_QUANTITIES = 2**16
 
 _VERSION_KEY, _SIGNATURE_KEY = "deckpilot.format", "deckpilot.signature"
+OUTLINE_KEY, _VIEW_KEY = "deckpilot.layers", "deckpilot.view"
+_FRONTNET_KERNELS = [[5, 5], *[[3, 3]] * 6]
+_ON_EACH_ELEMENT = ("Identity", "Cast", "Add", "Sub", "Mul", "Div")
 
 
 def load_onnx(path: Path) -> ModelProto:
@@ -43,31 +48,64 @@ def save_onnx(model: ModelProto, path: Path) -> None:
 
 
 def is_integer_model(model: ModelProto) -> bool:
-    return any(node.op_type == "ConvInteger" for node in model.graph.node)
+    """Whether it is one of our int8 files."""
+    return OUTLINE_KEY in _metadata(model)
+
+
+def refuse_foreign_integers(model: ModelProto) -> None:
+    marks = ("uantizeLinear", "QLinear", "Integer", "MatMulNBits")
+    operators = (node.op_type for node in model.graph.node)
+    if not is_integer_model(model) and any(mark in name for name in operators for mark in marks):
+        raise DeckpilotError(
+            "another tool quantised it, and deckpilot builds only its own int8 form; "
+            "give the float file to `deckpilot quantize`"
+        )
 
 
 def is_ours(model: ModelProto) -> bool:
-    return any(entry.key == _VERSION_KEY for entry in model.metadata_props)
+    return _VERSION_KEY in _metadata(model)
 
 
 def describe(model: ModelProto, signature: Signature) -> None:
     """Record the format version and the signature in the model's metadata."""
-    onnx.helper.set_model_props(
-        model, {_VERSION_KEY: str(FORMAT_VERSION), _SIGNATURE_KEY: json.dumps(asdict(signature))}
-    )
+    fields = asdict(signature)
+    del fields["view"]
+    recorded = {_VERSION_KEY: "1", _SIGNATURE_KEY: json.dumps(fields)}
+    if signature.view is View.WHOLE:
+        recorded |= {_VERSION_KEY: str(FORMAT_VERSION), _VIEW_KEY: signature.view.value}
+    others = {key: value for key, value in _metadata(model).items() if key != _VIEW_KEY}
+    onnx.helper.set_model_props(model, others | recorded)
+
+
+def with_view(model: ModelProto, view: View | None) -> ModelProto:
+    """The model, set to see that part of a picture. None leaves it as it is."""
+    if view is None:
+        return model
+    changed = ModelProto()
+    changed.CopyFrom(model)
+    if is_ours(model):
+        describe(changed, replace(signature_of(model), view=view))
+    else:
+        onnx.helper.set_model_props(changed, _metadata(model) | {_VIEW_KEY: view.value})
+    return changed
 
 
 def signature_of(model: ModelProto) -> Signature:
     """The recorded signature; for another tool's file, what its inputs and outputs show."""
-    metadata = {entry.key: entry.value for entry in model.metadata_props}
-    if metadata.get(_VERSION_KEY, str(FORMAT_VERSION)) != str(FORMAT_VERSION):
+    metadata = _metadata(model)
+    if metadata.get(_VERSION_KEY, "1") not in map(str, range(1, FORMAT_VERSION + 1)):
         raise DeckpilotError(
-            f"its format version is {metadata[_VERSION_KEY]!r} and this deckpilot reads version "
-            f"{FORMAT_VERSION}; upgrade deckpilot"
+            f"its format version is {metadata[_VERSION_KEY]!r} and this deckpilot reads up to "
+            f"version {FORMAT_VERSION}; upgrade deckpilot"
         )
-    shown = _shown_signature(model)
+    shown, view = _shown_signature(model), None
+    if _VIEW_KEY in metadata:
+        if metadata[_VIEW_KEY] not in list(View):
+            raise DeckpilotError("its metadata is damaged; export the model again")
+        view = View(metadata[_VIEW_KEY])
     if _SIGNATURE_KEY not in metadata:
-        return shown
+        usual = View.MIDDLE if _is_frontnet(model, shown) else View.WHOLE
+        return replace(shown, view=view or usual)
     try:
         fields = json.loads(metadata[_SIGNATURE_KEY])
         states, outputs = (
@@ -79,7 +117,27 @@ def signature_of(model: ModelProto) -> Signature:
         raise DeckpilotError("its metadata is damaged; export the model again") from error
     if recorded != (shown.image_shape, len(shown.states), len(shown.outputs)):
         raise DeckpilotError("its metadata does not describe its graph; export the model again")
-    return Signature(shown.image_shape, states, outputs)
+    return Signature(shown.image_shape, states, outputs, view or View.MIDDLE)
+
+
+def _metadata(model: ModelProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in model.metadata_props}
+
+
+def _is_frontnet(model: ModelProto, shown: Signature) -> bool:
+    """Whether another tool's file is a pose network, which is trained on the camera's crop."""
+    names = [output.name for output in shown.outputs]
+    kernels = [
+        list(attribute.ints)
+        for node in model.graph.node
+        for attribute in node.attribute
+        if (node.op_type, attribute.name) == ("Conv", "kernel_shape")
+    ]
+    return shown.image_shape[1:] in POSE_INPUT_SIZES and (
+        CROP_ROW in shown.states
+        or {part.name for part in POSE} <= set(names)
+        or (kernels == _FRONTNET_KERNELS and len(names) == len(POSE))
+    )
 
 
 def split_inputs(model: ModelProto) -> tuple[ValueInfoProto, list[ValueInfoProto]]:
@@ -189,7 +247,7 @@ def _put_channels_first(model: ModelProto) -> None:
     reorders = any(node.op_type in ("Transpose", "Reshape") for node in model.graph.node)
     is_convolved = any(node.op_type.startswith("Conv") for node in readers)
     is_last = channels in (1, 3) and min(rows, columns) > 4 and reorders and not is_convolved
-    if not is_last or is_ours(model):
+    if not (is_last or _is_turned_first(model, image.name)) or is_ours(model):
         return
     turned = f"{image.name}/channels_last"
     for node in readers:
@@ -199,6 +257,18 @@ def _put_channels_first(model: ModelProto) -> None:
     sizes = channels, rows, columns
     for dim, size in zip(image.type.tensor_type.shape.dim[1:], sizes, strict=True):
         dim.dim_value = size
+
+
+def _is_turned_first(model: ModelProto, image: str) -> bool:
+    """Whether the graph itself brings the image's last axis to the front."""
+    names = {image}
+    for node in model.graph.node:
+        if names.intersection(node.input):
+            if node.op_type not in _ON_EACH_ELEMENT:
+                orders = [list(attribute.ints) for attribute in node.attribute]
+                return node.op_type == "Transpose" and orders == [[0, 3, 1, 2]]
+            names.update(node.output)
+    return False
 
 
 def _shown_signature(model: ModelProto) -> Signature:

@@ -28,13 +28,25 @@ from deckpilot.graph.ir import (
     Sum,
     Window,
 )
-from deckpilot.graph.onnx_file import is_integer_model, signature_of
-from deckpilot.graph.onnx_write import OUTLINE_KEY, layer_output_name, network_to_onnx, value_name
+from deckpilot.graph.onnx_file import (
+    OUTLINE_KEY,
+    is_integer_model,
+    refuse_foreign_integers,
+    signature_of,
+)
+from deckpilot.graph.onnx_write import (
+    GREY_EFFECT_KEY,
+    layer_output_name,
+    network_to_onnx,
+    value_name,
+)
+from deckpilot.graph.signature import GreyEffect
 
 _REMEDY = "if it was edited or comes from another tool, make it with `deckpilot quantize`"
 
 
 def network_from_onnx(model: ModelProto) -> Network:
+    refuse_foreign_integers(model)
     if not is_integer_model(model):
         raise DeckpilotError("it is not an int8 model; make one with `deckpilot quantize`")
     signature = signature_of(model)
@@ -42,7 +54,11 @@ def network_from_onnx(model: ModelProto) -> Network:
         reader = _Reader(model)
         wiring = tuple(tuple(map(int, entry["reads"])) for entry in reader.outline)
         network = Network(
-            signature, tuple(reader.layers()), tail.Tail(tuple(reader.steps())), wiring
+            signature,
+            tuple(reader.layers()),
+            tail.Tail(tuple(reader.steps())),
+            wiring,
+            reader.grey_effect,
         )
         pairs = zip_longest(_meaning(model), _meaning(network_to_onnx(network)))
         difference = next((found or wanted for found, wanted in pairs if found != wanted), None)
@@ -59,6 +75,12 @@ class _Reader:
     def __init__(self, model: ModelProto) -> None:
         metadata = {entry.key: entry.value for entry in model.metadata_props}
         self.outline = json.loads(metadata[OUTLINE_KEY])
+        self.grey_effect = None
+        if GREY_EFFECT_KEY in metadata:
+            grey = json.loads(metadata[GREY_EFFECT_KEY])
+            same = None if grey["same_answer"] is None else float(grey["same_answer"])
+            change, spread = float(grey["change"]), float(grey["spread"])
+            self.grey_effect = GreyEffect(int(grey["images"]), change, spread, same)
         self._writers = {name: node for node in model.graph.node for name in node.output}
         self._stored = {tensor.name: tensor for tensor in model.graph.initializer}
 

@@ -1,6 +1,7 @@
 """An integer network as ONNX, in standard operators that give exactly the reference's integers."""
 
 import json
+from dataclasses import asdict
 
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
@@ -8,10 +9,10 @@ from onnx import ModelProto, TensorProto, helper
 from deckpilot.errors import DeckpilotError
 from deckpilot.graph import tail
 from deckpilot.graph.ir import Conv, Network, Sum
-from deckpilot.graph.onnx_file import BATCH, IMAGE, OPSET, OUTPUT, describe
+from deckpilot.graph.onnx_file import BATCH, IMAGE, OPSET, OUTLINE_KEY, OUTPUT, describe
 from deckpilot.graph.onnx_layers import Graph, write_layer
 
-OUTLINE_KEY = "deckpilot.layers"
+GREY_EFFECT_KEY = "deckpilot.grey"
 _IR_VERSION = 8  # the one that came with OPSET
 
 
@@ -60,6 +61,8 @@ def network_to_onnx(network: Network) -> ModelProto:
     )
     describe(model, signature)
     model.metadata_props.add(key=OUTLINE_KEY, value=_outline(network))
+    if network.grey_effect:
+        model.metadata_props.add(key=GREY_EFFECT_KEY, value=json.dumps(asdict(network.grey_effect)))
     return model
 
 

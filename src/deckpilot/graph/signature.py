@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from deckpilot.choices import View
+
 
 @dataclass(frozen=True)
 class Quantity:
@@ -17,6 +19,8 @@ PITCH, ROLL, CROP_ROW = (
     Quantity("crop_row", "px"),
 )
 ATTITUDE = (PITCH, ROLL, CROP_ROW)
+# The units of NEMO's outputs, until the user gives their scale.
+RAW, OF_RAW = "raw integer", "saturated, of raw integers"
 PRESENCE = Quantity("presence")
 POSE = (Quantity("x", "m"), Quantity("y", "m"), Quantity("z", "m"), Quantity("phi", "rad"))
 
@@ -28,3 +32,14 @@ class Signature:
     image_shape: tuple[int, int, int]  # channels, rows, columns
     states: tuple[Quantity, ...]
     outputs: tuple[Quantity, ...]
+    view: View = View.MIDDLE
+
+
+@dataclass(frozen=True)
+class GreyEffect:
+    """What grey pixels do to a colour model, as means over its outputs and some images."""
+
+    images: int
+    change: float  # of an output
+    spread: float  # an output's standard deviation on the colour images
+    same_answer: float | None  # the share of images that keep their largest output, if several

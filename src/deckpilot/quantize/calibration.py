@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +12,16 @@ from numpy.typing import NDArray
 from deckpilot.errors import DeckpilotError
 from deckpilot.graph.ir import MaxPool
 from deckpilot.quantize.float_network import FloatConv, FloatNetwork, Floats, FloatSum, windows
+from deckpilot.quantize.probes import probe_images
 
 # A smaller set is filled up with variations of its images.
 MIN_IMAGES = 256
 # Inputs are correlated within groups of at most this many, which bounds time and memory.
 GROUP_SIZE = 1152
 _BATCH_PIXELS, _BATCH_VALUES = 2**18, 2**23
+# Images are too dull if made-up ones drive half of some layer's channels this much higher. More of
+# those then join them.
+_DULL_RATIO, _JUDGING_PROBES, _ADDED_PROBES = 2, 8, 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,21 +34,49 @@ class LayerStatistics:
     saturated: float  # the share of the positive outputs that the upper clip cut off
 
 
-def calibrate(network: FloatNetwork, images: NDArray[np.uint8]) -> dict[int, LayerStatistics]:
-    """For each layer that needs rounding, by its index."""
-    layers = network.layers
-    observers = {
-        n: _Observer(layer) for n, layer in enumerate(layers) if not isinstance(layer, MaxPool)
+class Calibration(NamedTuple):
+    layers: dict[int, LayerStatistics]  # for each layer that needs rounding, by its index
+    is_widened: bool  # the images were too dark or flat to stand for ordinary pictures
+
+
+def calibrate(network: FloatNetwork, images: NDArray[np.uint8], widen: bool = True) -> Calibration:
+    observers = _observers(network)
+    _observe(network, observers, images, max(len(images), MIN_IMAGES))
+    if is_widened := widen and _are_dull(network, observers):
+        _observe(network, observers, probe_images(_ADDED_PROBES, network.shapes[0]), _ADDED_PROBES)
+    return Calibration({n: seen.statistics() for n, seen in observers.items()}, is_widened)
+
+
+def _are_dull(network: FloatNetwork, observers: dict[int, "_Observer"]) -> bool:
+    probed = _observers(network, correlate=False)
+    _observe(network, probed, probe_images(_JUDGING_PROBES, network.shapes[0]), _JUDGING_PROBES)
+    for index, seen in observers.items():
+        woken = probed[index].peak > 0
+        beyond = probed[index].peak > _DULL_RATIO * seen.peak
+        if index < network.first_head and 2 * beyond.sum() >= woken.sum() > 0:
+            return True
+    return False
+
+
+def _observers(network: FloatNetwork, correlate: bool = True) -> dict[int, "_Observer"]:
+    return {
+        index: _Observer(layer, correlate)
+        for index, layer in enumerate(network.layers)
+        if not isinstance(layer, MaxPool)
     }
-    for batch in _batches(images, _batch_size(network)):
+
+
+def _observe(
+    network: FloatNetwork, observers: dict[int, "_Observer"], images: NDArray[np.uint8], total: int
+) -> None:
+    for batch in _batches(images, total, _batch_size(network)):
         tensors = [batch.transpose(0, 2, 3, 1)]
-        for index, (layer, sources) in enumerate(zip(layers, network.sources, strict=True)):
+        for index, (layer, sources) in enumerate(zip(network.layers, network.sources, strict=True)):
             if isinstance(layer, MaxPool):
                 tensors.append(_max_pool(tensors[sources[0]], layer))
             else:
                 with np.errstate(all="ignore"):
                     tensors.append(observers[index].run(*(tensors[n] for n in sources)))
-    return {index: observer.statistics() for index, observer in observers.items()}
 
 
 def _batch_size(network: FloatNetwork) -> int:
@@ -65,19 +98,20 @@ def _max_pool(x: Floats, layer: MaxPool) -> Floats:
 class _Observer:
     """Runs one layer on (N, H, W, C) and keeps running sums, so that memory does not grow."""
 
-    def __init__(self, layer: FloatConv | FloatSum) -> None:
+    def __init__(self, layer: FloatConv | FloatSum, correlate: bool) -> None:
         self._layer = layer
         inputs, self._groups = 0, []
         if isinstance(layer, FloatConv) and layer.depthwise:
             inputs = layer.weights.size
         elif isinstance(layer, FloatConv):
             inputs = layer.weights[0].size
-            self._groups = [slice(at, at + GROUP_SIZE) for at in range(0, inputs, GROUP_SIZE)]
+            starts = range(0, inputs if correlate else 0, GROUP_SIZE)
+            self._groups = [slice(at, at + GROUP_SIZE) for at in starts]
         self._count = self._positive = self._saturated = 0
         self._origin = np.zeros(inputs, np.float32)
         self._sum = np.zeros(inputs)
         self._products = [np.zeros((len(self._sum[group]),) * 2) for group in self._groups]
-        self._peak = np.zeros(len(layer.bias))
+        self.peak = np.zeros(len(layer.bias))
 
     def run(self, *inputs: Floats) -> Floats:
         layer = self._layer
@@ -95,7 +129,7 @@ class _Observer:
             self._positive += int(np.count_nonzero(outputs > 0))
             self._saturated += int(np.count_nonzero(outputs > layer.clip.high))
         activations: Floats = outputs.clip(*layer.clip, out=outputs)
-        self._peak = np.maximum(self._peak, np.abs(activations).max(axis=0).max(axis=(0, 1)))
+        self.peak = np.maximum(self.peak, np.abs(activations).max(axis=0).max(axis=(0, 1)))
         return activations
 
     def _dense(self, layer: FloatConv, x: Floats) -> Floats:
@@ -126,12 +160,12 @@ class _Observer:
             for group, products in zip(self._groups, self._products, strict=True)
         )
         saturated = self._saturated / max(self._positive, 1)
-        return LayerStatistics(self._origin + mean, covariances, self._peak, saturated)
+        return LayerStatistics(self._origin + mean, covariances, self.peak, saturated)
 
 
-def _batches(images: NDArray[np.uint8], size: int) -> Iterator[Floats]:
+def _batches(images: NDArray[np.uint8], total: int, size: int) -> Iterator[Floats]:
+    """The images, filled up to `total` with variations."""
     random = np.random.default_rng(0)
-    total = max(len(images), MIN_IMAGES)
     for start in range(0, total, size):
         batch = [
             images[index] if index < len(images) else vary(images[index % len(images)], random)

@@ -38,15 +38,17 @@ def finetune(
     images: Images,
     schedule: Schedule = SCHEDULE,
     scaling: InputScaling = RAW_PIXELS,
+    plain: Network | None = None,
 ) -> tuple[Network, Comparison]:
     """The int8 form of a float model, after training on variations of `images` (N, C, H, W).
 
-    If that makes any output worse on the images held back, the result is that of `quantize`.
+    If that makes any output worse on the images held back, the result is `plain`, the network
+    to start from, which by default is that of `quantize`.
     """
     if len(images) < 2:
         raise DeckpilotError("fine-tuning holds some images back, so give at least two")
     model = scaling.on_pixels(model)
-    plain = quantize(model, images)
+    plain = plain or quantize(model, images)
     task = _Task(Distillation(read_float_graph(model), plain), images, schedule)
     with tempfile.TemporaryDirectory() as folder, joined() as worker:
         fit(task, schedule, Path(folder), worker)

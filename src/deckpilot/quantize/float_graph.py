@@ -8,6 +8,7 @@ from deckpilot.graph import ir, tail
 from deckpilot.graph.onnx_file import (
     is_integer_model,
     one_line,
+    refuse_foreign_integers,
     signature_of,
     single_shape,
     split_inputs,
@@ -24,6 +25,7 @@ _FOLDABLE = (*nodes.MOVING, *ARITHMETIC, *nodes.CLIPPING, *nodes.ON_CONSTANTS)
 
 
 def read_float_graph(model: ModelProto) -> FloatNetwork:
+    refuse_foreign_integers(model)
     if is_integer_model(model):
         raise DeckpilotError("the model is already quantised; give its float form")
     with np.errstate(all="ignore"):  # values that are not finite are refused by name

@@ -10,11 +10,11 @@ from onnx import ModelProto
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.geometry import CENTRE_CROP_ROW
-from deckpilot.graph import reference
 from deckpilot.graph.ir import Network
+from deckpilot.graph.onnx_write import network_to_onnx
 from deckpilot.graph.session import Session
 from deckpilot.graph.signature import CROP_ROW, Quantity, Signature
-from deckpilot.quantize.calibration import LayerStatistics, calibrate
+from deckpilot.quantize.calibration import Calibration, LayerStatistics, calibrate
 from deckpilot.quantize.float_graph import read_float_graph
 from deckpilot.quantize.float_network import FloatNetwork
 from deckpilot.quantize.rounding import round_network
@@ -32,6 +32,7 @@ class OutputError:
     output: Quantity
     mean: float
     max: float
+    spread: float  # the standard deviation of the float model's output on the same images
 
 
 def quantize(
@@ -42,8 +43,12 @@ def quantize(
     The result takes raw pixels too. A `ScalingWarning` says if `scaling` looks wrong.
     """
     network = read_float_graph(scaling.on_pixels(model))
-    _check_images(images, network.signature)
-    statistics = calibrate(network, images)
+    check_images(images, network.signature)
+    return quantize_calibrated(network, calibrate(network, images))
+
+
+def quantize_calibrated(network: FloatNetwork, calibration: Calibration) -> Network:
+    statistics = calibration.layers
     if symptom := _scaling_symptom(network, statistics):
         warnings.warn(
             f"{symptom}, so the model may expect smaller inputs; if it was trained on pixels "
@@ -75,21 +80,24 @@ def measure_error(
 ) -> tuple[OutputError, ...]:
     """Each output's error on `images`, with the states swept over `STATE_RANGE` on either side."""
     signature = network.signature
-    _check_images(images, signature)
-    sweep = np.linspace(-STATE_RANGE, STATE_RANGE, len(images), dtype=np.float32)
-    states = np.repeat(sweep[:, None], len(signature.states), axis=1)
-    states[:, [state == CROP_ROW for state in signature.states]] = CENTRE_CROP_ROW
-    errors = Session(scaling.on_pixels(model)).run(images, states)
-    for index in range(len(images)):
-        one = slice(index, index + 1)
-        errors[one] = np.abs(errors[one] - reference.run(network, images[one], states[one]))
+    check_images(images, signature)
+    states = swept_states(signature, len(images))
+    exact = Session(scaling.on_pixels(model)).run(images, states)
+    errors = np.abs(exact - Session(network_to_onnx(network)).run(images, states))
     return tuple(
-        OutputError(output, float(column.mean()), float(column.max()))
-        for output, column in zip(signature.outputs, errors.T, strict=True)
+        OutputError(output, float(error.mean()), float(error.max()), float(values.std()))
+        for output, error, values in zip(signature.outputs, errors.T, exact.T, strict=True)
     )
 
 
-def _check_images(images: NDArray[np.uint8], signature: Signature) -> None:
+def swept_states(signature: Signature, count: int) -> NDArray[np.float32]:
+    sweep = np.linspace(-STATE_RANGE, STATE_RANGE, count, dtype=np.float32)
+    states = np.repeat(sweep[:, None], len(signature.states), axis=1)
+    states[:, [state == CROP_ROW for state in signature.states]] = CENTRE_CROP_ROW
+    return states
+
+
+def check_images(images: NDArray[np.uint8], signature: Signature) -> None:
     if images.dtype != np.uint8 or images.shape[1:] != signature.image_shape or not len(images):
         raise DeckpilotError(
             f"the images are {images.dtype} of shape {images.shape}; "

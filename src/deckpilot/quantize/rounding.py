@@ -8,16 +8,13 @@ from numpy.typing import NDArray
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.graph import ir, ranges
+from deckpilot.quantize.activation_ranges import activation_ranges
 from deckpilot.quantize.calibration import LayerStatistics
 from deckpilot.quantize.float_network import FloatConv, FloatNetwork, FloatSum, never_negative
 
 Doubles = NDArray[np.float64]
 
 WEIGHT_MAX = 127
-# A channel's range is its calibrated peak with headroom, and never much below the layer's
-# typical range: a channel that the calibration images hardly woke may fire on others.
-HEADROOM = 1.4
-PEAK_FLOOR = 1.2
 # The share of the mean input variance that is taken to be uncorrelated, so that rounding does not
 # rely on correlations peculiar to the calibration images.
 DAMPING = 0.1
@@ -36,6 +33,7 @@ def round_network(network: FloatNetwork, statistics: Mapping[int, LayerStatistic
     layers: list[ir.Layer] = []
     grids = [_Grid(np.ones(network.signature.image_shape[0]), ir.UNSIGNED)]
     steps, biases = [], []
+    tops = activation_ranges(network, {n: seen.output_peak for n, seen in statistics.items()})
     for index, (layer, sources) in enumerate(zip(network.layers, network.sources, strict=True)):
         inputs = [grids[tensor] for tensor in sources]
         if isinstance(layer, ir.MaxPool):
@@ -44,8 +42,7 @@ def round_network(network: FloatNetwork, statistics: Mapping[int, LayerStatistic
         elif index < network.first_head:
             unsigned = never_negative(layer, all(grid.bounds == ir.UNSIGNED for grid in inputs))
             bounds = ir.UNSIGNED if unsigned else ir.SIGNED
-            scale = _activation_range(statistics[index].output_peak, layer.clip.high) / bounds.high
-            grids.append(_Grid(scale, bounds))
+            grids.append(_Grid(tops[index] / bounds.high, bounds))
             if isinstance(layer, FloatSum):
                 layers.append(_round_sum(layer, inputs, grids[-1]))
             else:
@@ -64,12 +61,6 @@ def round_network(network: FloatNetwork, statistics: Mapping[int, LayerStatistic
     result = ir.Network(network.signature, tuple(layers), tail, network.sources)
     ranges.prove_no_overflow(result)
     return result
-
-
-def _activation_range(peak: Doubles, limit: float) -> Doubles:
-    """The real value of each channel's highest output. Saturating there is also ReLU6's clip."""
-    typical = np.median(peak[peak > 0]) if peak.any() else 1.0
-    return np.minimum(HEADROOM * np.maximum(peak, PEAK_FLOOR * typical), limit)
 
 
 class _Rounder:

@@ -4,12 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from onnx import ModelProto, helper, numpy_helper
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.graph.onnx_file import is_integer_model, single_shape, split_inputs
+from deckpilot.graph.onnx_file import (
+    describe,
+    is_integer_model,
+    is_ours,
+    signature_of,
+    single_shape,
+    split_inputs,
+)
+from deckpilot.quantize.input_gain import SHRINKING, InputGain, input_gain
 
 Numbers = float | Sequence[float] | str
+_LARGEST_FRACTION = 2  # a mean or a deviation above this is in raw pixels
 
 
 class ScalingWarning(UserWarning):
@@ -18,38 +28,44 @@ class ScalingWarning(UserWarning):
 
 @dataclass(frozen=True)
 class InputScaling:
-    """The model takes `(pixel * scale - mean) / std`. Each is one value, or one per channel."""
+    """The model takes `(pixel * scale - mean) / std`. Each is one value, or one per channel.
 
-    scale: float | Sequence[float] = 1.0
+    A `scale` of None was not stated, which will do only where the model settles it.
+    """
+
+    scale: float | Sequence[float] | None = 1.0
     mean: float | Sequence[float] = 0.0
     std: float | Sequence[float] = 1.0
 
     @classmethod
-    def parsed(cls, scale: Numbers, mean: Numbers, std: Numbers) -> "InputScaling":
-        given = {"--input-scale": scale, "--mean": mean, "--std": std}
-        return cls(*(parse_numbers(k, v) if isinstance(v, str) else v for k, v in given.items()))
+    def parsed(cls, scale: Numbers | None, mean: Numbers, std: Numbers) -> "InputScaling":
+        return cls(
+            None if scale is None else parse_numbers("--input-scale", scale),
+            parse_numbers("--mean", mean),
+            parse_numbers("--std", std),
+        )
+
+    @property
+    def shrinks(self) -> bool:
+        return bool(np.max(self.scale or 1) / np.min(self.std) <= SHRINKING)
 
     def on_pixels(self, model: ModelProto) -> ModelProto:
-        """The model with this scaling in front, so that it takes raw pixels."""
+        """The model with this scaling in front, and marked as one that takes raw pixels."""
         image, _ = split_inputs(model)
-        channels = single_shape(image)[1]
-        scale, mean, std = (np.ravel(v).astype(float) for v in (self.scale, self.mean, self.std))
-        for name, values in (("input scale", scale), ("mean", mean), ("std", std)):
-            if len(values) not in (1, channels):
-                raise DeckpilotError(
-                    f"the {name} has {len(values)} values and the image {channels} channel(s); "
-                    "give one value, or one for each channel"
-                )
-            if not (np.abs(values) < 1e9).all() or (name != "mean" and values.min() < 1e-9):
-                kind = "finite" if name == "mean" else "positive, finite"
-                raise DeckpilotError(f"the {name} is {values.tolist()}; give {kind} numbers")
-        if (scale == std).all() and not mean.any():
+        gain, offset = self._gain_and_offset(single_shape(image)[1])
+        changes = bool((gain != 1).any() or offset.any())
+        if is_ours(model) and changes:
+            kind = "an int8 model" if is_integer_model(model) else "this model"
+            raise DeckpilotError(
+                f"{kind} takes raw pixels; leave out --input-scale, --mean and --std"
+            )
+        if is_ours(model):
             return model
-        if is_integer_model(model):
-            raise DeckpilotError("an int8 model takes raw pixels; leave out the input's scaling")
+        self._check_against(input_gain(model), changes)
         scaled, nodes, x = ModelProto(), [], image.name
         scaled.CopyFrom(model)
-        for operator, values in (("Mul", scale / std), ("Sub", mean / std)):
+        describe(scaled, signature_of(model))
+        for operator, values in (("Mul", gain), ("Sub", offset)) if changes else ():
             name = f"input_scaling/{operator}"
             constant = numpy_helper.from_array(values.astype(np.float32).reshape(1, -1, 1, 1))
             nodes.append(helper.make_node("Constant", [], [f"{name}/by"], value=constant))
@@ -61,12 +77,42 @@ class InputScaling:
             scaled.graph.node.insert(0, node)
         return scaled
 
+    def _gain_and_offset(self, channels: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        given = 1 if self.scale is None else self.scale, self.mean, self.std
+        scale, mean, std = (np.ravel(values).astype(float) for values in given)
+        for name, values in (("input scale", scale), ("mean", mean), ("std", std)):
+            if len(values) not in (1, channels):
+                raise DeckpilotError(
+                    f"the {name} has {len(values)} values and the image {channels} channel(s); "
+                    "give one value, or one for each channel"
+                )
+            if not (np.abs(values) < 1e9).all() or (name != "mean" and values.min() < 1e-9):
+                kind = "finite" if name == "mean" else "positive, finite"
+                raise DeckpilotError(f"the {name} is {values.tolist()}; give {kind} numbers")
+        return scale / std, mean / std
 
-RAW_PIXELS = InputScaling()
+    def _check_against(self, graph: InputGain, changes: bool) -> None:
+        if graph.prepares_pixels and self.shrinks:
+            raise DeckpilotError(
+                "its graph scales raw pixels itself; leave out --input-scale, --mean and --std"
+            )
+        is_in_pixels = max(np.min(self.mean), np.min(self.std)) > _LARGEST_FRACTION
+        if self.scale is None and not is_in_pixels and (changes or not graph.suits_pixels):
+            raise DeckpilotError(
+                "the model does not say how its pixels were scaled in training, and a wrong guess "
+                "ruins every output; give --input-scale (input_scale in Python): 1/255 for 0 to 1, "
+                "as from ToTensor; 1/255 with --mean and --std after Normalize; 1/127.5 with "
+                "--mean 1 for -1 to 1; or 1 for raw pixels"
+            )
 
 
-def parse_numbers(option: str, text: str) -> tuple[float, ...]:
+RAW_PIXELS, UNSTATED = InputScaling(), InputScaling(None)
+
+
+def parse_numbers(option: str, text: Numbers) -> tuple[float, ...]:
     """Such as `1/255` or `0.485, 0.456, 0.406`."""
+    if not isinstance(text, str):
+        return tuple(np.ravel(text).astype(float).tolist())
     try:
         parts = [part.partition("/") for part in text.strip("[]() ").split(",")]
         return tuple(float(top) / (float(bottom) if bar else 1) for top, bar, bottom in parts)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from deckpilot.codegen.dory.limits import DoryLayer, dory_layers
-from deckpilot.files import filling_folder
+from deckpilot.files import FolderKind, replacing_folder
 from deckpilot.graph import reference
 from deckpilot.graph.ir import ACTIVATION_MAX, Conv, MaxPool, Network, Sum, Window
 from deckpilot.graph.onnx_file import save_onnx
@@ -18,13 +18,15 @@ CONFIG_FILE, ONNX_FILE = "dory_config.json", "model_int.onnx"
 # DORY plans for 512,000 bytes of L2. Half is left to the code, FreeRTOS and the camera's frames.
 ARENA_BYTES = RESERVED_BYTES = 256_000
 _OPSET, _IR_VERSION = 9, 4
+_EXPORT_FOLDER = FolderKind(
+    "DORY export", CONFIG_FILE, ('"BNRelu_bits"', '"code reserved space"'), ("out_layer*.txt",)
+)
 
 
 def export_dory(network: Network, folder: Path) -> None:
     """The integer layers only: DORY cannot express the float tail."""
     layers = dory_layers(network)
-    stale = [path.name for path in folder.glob("out_layer*.txt")]
-    with filling_folder(folder, CONFIG_FILE, stale) as staging:
+    with replacing_folder(folder, _EXPORT_FOLDER) as staging:
         write_inputs(layers, network.signature.image_shape, staging)
 
 

@@ -4,13 +4,12 @@
 #include "board.h"
 #include "bring_up.h"
 #include "camera.h"
-#include "gap8_cluster.h"
+#include "picture.h"
 
 #define PATIENCE_US (2 * SECONDS)
-#define TOLERANCE                                                                                  \
-    1e-4f /* floats may differ in their last digits; a wrong integer shows far more                \
-           */
-#define IS_HALVED (NETWORK_IMAGE_COLUMNS != CROP_COLUMNS)
+/* Floats may differ in their last digits; a wrong integer shows far more. */
+#define TOLERANCE 1e-4f
+#define L1_BYTES (NETWORK_L1_BYTES > RESIZE_L1_BYTES ? NETWORK_L1_BYTES : RESIZE_L1_BYTES)
 
 static struct {
     const uint8_t *crop;
@@ -25,23 +24,8 @@ static set_crop_message_t crop = {.row = CENTRE_CROP_ROW};
 /* On all 8 cores. */
 static void run_network(void *unused) {
     (void)unused;
-#if IS_HALVED || NETWORK_IMAGE_CHANNELS > 1
-    static uint8_t input[NETWORK_IMAGE_ROWS][NETWORK_IMAGE_COLUMNS][NETWORK_IMAGE_CHANNELS];
-    for (unsigned row = gap8_core_id(); row < NETWORK_IMAGE_ROWS; row += GAP8_CORES) {
-        const uint8_t *at = job.crop + (row << IS_HALVED) * FRAME_COLUMNS;
-        for (unsigned column = 0; column < NETWORK_IMAGE_COLUMNS; column++, at += 1 + IS_HALVED) {
-            const uint8_t grey =
-                IS_HALVED ? (at[0] + at[1] + at[FRAME_COLUMNS] + at[FRAME_COLUMNS + 1] + 2) / 4
-                          : *at;
-            for (unsigned channel = 0; channel < NETWORK_IMAGE_CHANNELS; channel++)
-                input[row][column][channel] = grey;
-        }
-    }
-    gap8_barrier();
-    network_run(input[0][0], sizeof input[0], job.states, running.outputs, job.l1);
-#else
-    network_run(job.crop, FRAME_COLUMNS, job.states, running.outputs, job.l1);
-#endif
+    const picture_t picture = picture_prepare(job.crop, job.l1);
+    network_run(picture.pixels, picture.row_stride, job.states, running.outputs, job.l1);
 }
 
 static void launch(frame_t *frame, float pitch, float roll, int crop_row) {
@@ -80,7 +64,7 @@ static bool passes_self_test(void) {
 }
 
 void inference_start(void) {
-    job.l1 = board_cluster_start(NETWORK_L1_BYTES);
+    job.l1 = board_cluster_start(L1_BYTES);
     bring_up_report(STAGE_CLUSTER, job.l1, job.l1 ? "cluster ok" : "cluster FAILED to start");
     if (job.l1) {
         const bool passed = passes_self_test();
@@ -90,13 +74,6 @@ void inference_start(void) {
 
 bool inference_is_idle(void) {
     return !held && bring_up_stages() & STAGE_SELF_TEST;
-}
-
-/* The crop whose centre looks at the horizon, as far as the frame reaches. */
-static int level_row(float pitch) {
-    const float tangent = pitch + pitch * pitch * pitch / 3;
-    const float row = CENTRE_CROP_ROW + 0.5f - FOCAL_PIXELS * tangent;
-    return row < FIRST_CROP_ROW ? FIRST_CROP_ROW : row > LAST_CROP_ROW ? LAST_CROP_ROW : (int)row;
 }
 
 /* A frozen picture shows a person who stays as far off, however near the drone comes. */
@@ -110,10 +87,10 @@ static bool repeats_the_last(const frame_t *frame) {
 }
 
 void inference_begin(frame_t *frame) {
-    int row = crop.gimbal ? CENTRE_CROP_ROW : crop.row;
+    int row = crop.row;
     if (crop.gimbal) {
-        const attitude_t middle = attitude_at(camera_exposure_time(frame, row));
-        row = middle.age_us <= ATTITUDE_STALE_US ? level_row(middle.pitch) : row;
+        const attitude_t middle = attitude_at(camera_exposure_time(frame, CENTRE_CROP_ROW));
+        row = gimbal_row(middle, crop.row, FOCAL_PIXELS, FIRST_CROP_ROW, LAST_CROP_ROW);
     }
     /* The shutter rolls, so the moment depends on the crop. */
     const uint32_t exposed = camera_exposure_time(frame, row);

@@ -17,7 +17,8 @@ _Static_assert(sizeof(prediction_t) + MESSAGE_OVERHEAD <= CPX_MAX_PAYLOAD, "too 
 typedef struct {
     wire_parser_t parser;
     peer_clock_t clock;
-    bool connected, listening, wants_status, needs_probe;
+    bool connected, listening, wants_status, wants_names, needs_probe;
+    uint16_t first_name;
     uint32_t heard_us, sent_us, token;
     const prediction_t *prediction;
 } peer_t;
@@ -50,6 +51,10 @@ static bool obey(peer_t *peer, uint8_t type, const void *payload, size_t length)
         peer->token = ((const status_request_message_t *)payload)->token;
         return true;
     }
+    if (type == MESSAGE_NAMES_REQUEST && length == sizeof(names_request_message_t)) {
+        peer->first_name = ((const names_request_message_t *)payload)->first;
+        return peer->wants_names = peer->first_name <= NETWORK_OUTPUTS;
+    }
     if (type == MESSAGE_SET_STREAM && length == sizeof(set_stream_message_t)) {
         stream.every = ((const set_stream_message_t *)payload)->every;
         if (stream.peer != peer || !stream.every)
@@ -68,7 +73,7 @@ static void handle(void *context, uint8_t type, const void *payload, size_t leng
     }
     peer->listening = true;
     peer->heard_us = board_micros();
-    peer->wants_status |= type != MESSAGE_ATTITUDE;
+    peer->wants_status |= type != MESSAGE_ATTITUDE && type != MESSAGE_NAMES_REQUEST;
 }
 
 void peer_receive(peer_id_t id, const uint8_t *bytes, size_t count, bool is_packet) {
@@ -96,7 +101,7 @@ bool peer_is_listening(peer_id_t id) {
 
 bool peer_has_output(peer_id_t id) {
     const peer_t *peer = &peers[id];
-    return peer->prediction || peer->wants_status || peer->needs_probe ||
+    return peer->prediction || peer->wants_status || peer->wants_names || peer->needs_probe ||
            (stream.frame && stream.peer == peer);
 }
 
@@ -127,6 +132,27 @@ static size_t compose_status(peer_t *peer, uint8_t *out) {
     return wire_write(out, MESSAGE_STATUS, &status, sizeof status, NULL, 0);
 }
 
+static const char *after_name(const char *name) {
+    while (*name++)
+        continue;
+    return name;
+}
+
+static size_t compose_names(peer_t *peer, uint8_t *out, size_t part_bytes) {
+    static const char names[] = OUTPUT_NAMES;
+    const names_message_t fields = {peer->first_name, NETWORK_OUTPUTS};
+    const size_t room = part_bytes - MESSAGE_OVERHEAD - sizeof fields;
+    const char *start = names;
+    for (unsigned skipped = 0; skipped < fields.first; skipped++)
+        start = after_name(start);
+    const char *end = start;
+    for (unsigned next = fields.first;
+         next < NETWORK_OUTPUTS && (size_t)(after_name(end) - start) <= room; next++)
+        end = after_name(end);
+    peer->wants_names = false;
+    return wire_write(out, MESSAGE_NAMES, &fields, sizeof fields, start, end - start);
+}
+
 static size_t compose_frame_part(uint8_t *out, size_t part_bytes) {
     const frame_part_message_t part = {stream.frame->number, stream.offset, FRAME_ROWS,
                                        FRAME_COLUMNS};
@@ -149,6 +175,8 @@ size_t peer_compose(peer_id_t id, uint8_t *out, size_t part_bytes) {
     /* Statuses come first: they are rare, and predictions alone can fill the UART. */
     if (peer->wants_status)
         return compose_status(peer, out);
+    if (peer->wants_names)
+        return compose_names(peer, out, part_bytes);
     if (peer->prediction)
         return compose_prediction(peer, out);
     if (peer_has_output(id))
@@ -176,7 +204,7 @@ void peers_expire(uint32_t now) {
     for (peer_t *peer = peers; peer < peers + PEERS; peer++) {
         peer->needs_probe |= peer->connected && later_by(now, peer->sent_us) >= PROBE_US;
         if (peer->listening && later_by(now, peer->heard_us) > SILENCE_US) {
-            peer->listening = peer->wants_status = false;
+            peer->listening = peer->wants_status = peer->wants_names = false;
             peer->prediction = NULL;
             if (stream.peer == peer)
                 release_stream();

@@ -1,0 +1,138 @@
+"""Quantising as users get it: tried on other images, and refused if it ruins the model."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import ModelProto
+
+from deckpilot.errors import DeckpilotError
+from deckpilot.graph.ir import Network
+from deckpilot.graph.onnx_write import network_to_onnx
+from deckpilot.graph.session import Session
+from deckpilot.quantize.calibration import calibrate, vary
+from deckpilot.quantize.finetune_result import Comparison
+from deckpilot.quantize.float_graph import read_float_graph
+from deckpilot.quantize.float_network import FloatConv, FloatNetwork
+from deckpilot.quantize.grey import grey_effect
+from deckpilot.quantize.post_training import (
+    OutputError,
+    check_images,
+    measure_error,
+    quantize_calibrated,
+    swept_states,
+)
+from deckpilot.quantize.probes import probe_images
+from deckpilot.quantize.scaling import InputScaling, ScalingWarning
+
+Images = NDArray[np.uint8]
+
+# Two of 16 runs of neighbouring images are held back: a frame is nearly a copy of the next.
+_RUNS, _HELD_RUNS = 16, (3, 11)
+_ALTERED_IMAGES, _GREY_IMAGES = 32, 128
+# An output is ruined if its usual error is this share of its spread, which leaves an R² below 0.8,
+# unless that error is next to nothing beside the outputs' size.
+_RUINOUS_ERROR, _NEGLIGIBLE_ERROR, _FLOAT_NOISE = 0.3, 0.01, 1e-7
+_USUAL_SHARE = 0.85  # of the images: on a few, a model that chooses may rightly choose otherwise
+_RUINOUS_SHARE = 0.25  # of the outputs
+# A first layer is starved if pixels that vary by this much move it by that share of its bias.
+_PIXEL_DEVIATION, _STARVED = 64, 0.025
+
+
+@dataclass(frozen=True)
+class QuantizeResult:
+    images: int
+    errors: tuple[OutputError, ...]  # on images that took no part in calibration
+    finetuning: Comparison | None
+    warnings: tuple[str, ...]
+    held_back: int  # of `images`; if there are none, altered copies of the others stand in
+    widened: bool  # made-up pictures joined both the calibration and the test
+
+
+class Quantizer:
+    """Constructing it refuses what it can before any image is loaded."""
+
+    def __init__(self, model: ModelProto, scaling: InputScaling) -> None:
+        read_float_graph(model)  # a model that cannot be quantised needs no question of its scale
+        self._model = scaling.on_pixels(model)
+        self._float = read_float_graph(self._model)
+        self.signature = self._float.signature
+        if scaling.shrinks and _is_starved(self._float):
+            raise DeckpilotError(
+                "with this input scale the image hardly moves its first layer, so its outputs are "
+                "nearly constant; if it was trained on raw pixels, give --input-scale 1"
+            )
+
+    def quantize(
+        self, images: Images, *, finetune: bool = False, widen: bool = True
+    ) -> tuple[Network, QuantizeResult]:
+        check_images(images, self.signature)
+        runs = np.arange(len(images)) * _RUNS // len(images)
+        is_held = np.isin(runs, _HELD_RUNS) & (len(images) >= _RUNS)
+        used, held = images[~is_held], images[is_held]
+        calibration, comparison = calibrate(self._float, used, widen), None
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ScalingWarning)
+            network = quantize_calibrated(self._float, calibration)
+        doubts = tuple(str(found.message) for found in caught if found.category is ScalingWarning)
+        if finetune:
+            from deckpilot.quantize import finetune as finetuning  # only this loads torch
+
+            network, comparison = finetuning.finetune(self._model, used, plain=network)
+
+        # Altered copies give the outputs a spread even if the camera stood still.
+        altered = _altered(held if len(held) else used)
+        self._refuse_if_ruined(
+            network, np.concatenate([held, altered]), calibration.is_widened, doubts
+        )
+        tested = held if len(held) else altered
+        if calibration.is_widened:
+            probes = probe_images(len(tested), self.signature.image_shape, seed=1)
+            tested = np.concatenate([tested, probes])
+        errors = measure_error(self._model, network, tested)
+        effect = grey_effect(network, images[:: -(-len(images) // _GREY_IMAGES)])
+        result = QuantizeResult(
+            len(images), errors, comparison, doubts, len(held), calibration.is_widened
+        )
+        return replace(network, grey_effect=effect), result
+
+    def _refuse_if_ruined(
+        self, network: Network, images: Images, are_dull: bool, doubts: tuple[str, ...]
+    ) -> None:
+        states = swept_states(self.signature, len(images))
+        exact = Session(self._model).run(images, states).astype(np.float64)
+        if not np.isfinite(exact).all():
+            raise DeckpilotError("its outputs are NaN or infinite; check its weights and scale")
+        errors = np.abs(exact - Session(network_to_onnx(network)).run(images, states))
+        usual = np.sort(errors, axis=0)[: round(_USUAL_SHARE * len(images))].mean(axis=0)
+        spread, size = exact.std(axis=0), np.sqrt(np.mean(exact**2))
+        limit = np.maximum(_RUINOUS_ERROR * spread, _NEGLIGIBLE_ERROR * size + _FLOAT_NOISE)
+        if np.mean(~(usual <= limit)) < _RUINOUS_SHARE:
+            return
+        worst = int(np.argmax(usual / limit))
+        remedy = (
+            "the calibration images are far darker or flatter than ordinary pictures; record "
+            "others, or give --narrow if the model will never see more contrast"
+            if are_dull
+            else "check --input-scale, and calibrate on varied images like those of its training"
+        )
+        raise DeckpilotError(
+            f"quantising ruins output {self.signature.outputs[worst].name!r}, which is usually off "
+            f"by {usual[worst]:.3g} and varies by {spread[worst]:.3g}; {next(iter(doubts), remedy)}"
+        )
+
+
+def _altered(images: Images) -> Images:
+    random = np.random.default_rng(1)
+    chosen = np.arange(_ALTERED_IMAGES) * len(images) // _ALTERED_IMAGES
+    return np.stack([vary(images[index], random) for index in chosen])
+
+
+def _is_starved(network: FloatNetwork) -> bool:
+    layer = network.layers[0]
+    if not isinstance(layer, FloatConv):
+        return False
+    weights = layer.weights.reshape(len(layer.bias), -1)
+    moved = _PIXEL_DEVIATION * np.linalg.norm(weights, axis=1)
+    return bool(np.mean(moved < _STARVED * np.abs(layer.bias)) > 2 / 3)
