@@ -84,6 +84,35 @@ def test_arming_and_the_emergency_stop():
     assert drone.airframe.on_ground
 
 
+@pytest.mark.parametrize(
+    ("bad_motor", "flown", "seconds"), [(True, False, 2), (False, False, 30), (False, True, 5)]
+)
+def test_a_brushless_is_slow_to_arm_and_disarms_by_itself(bad_motor, flown, seconds):
+    drone = Crazyflie(0, auto_arm=False)
+    drone.supervisor.has_bad_motor = bad_motor
+    drone.arm()
+    run(drone, 0.1)
+    assert drone.info == Info.ARMED
+    if flown:
+        run(drone, 1, lambda: drone.set_hover(0, 0, 0, 0.05))
+        drone.notify_setpoint_stop()
+    run(drone, seconds - 0.2)
+    assert (drone.supervisor.armed, drone.supervisor.can_fly) == (True, not bad_motor)
+    run(drone, 0.3)
+    assert drone.info == Info.CAN_ARM
+
+
+def test_on_a_plain_floor_the_estimate_is_lost_until_it_is_reset():
+    drone = Crazyflie(0, plain_floor=True)
+    run(drone, 3.06)
+    assert drone.estimator.speed_variance == pytest.approx(0.1, abs=0.002)
+    run(drone, 10)
+    assert math.hypot(*drone.estimate.position[:2]) > 0.3
+    drone.reset_estimator()
+    run(drone, 0.01)
+    assert max(math.hypot(*drone.estimate.position[:2]), drone.estimator.speed_variance) < 0.001
+
+
 def test_a_missed_keep_alive_locks_it_even_on_the_ground():
     drone = Crazyflie(0)
     run(drone, 3, drone.supervisor.keep_alive)

@@ -10,9 +10,11 @@ import cflib.crtp
 import pytest
 from cflib.crazyflie import Crazyflie as Client
 from cflib.crazyflie.log import LogConfig
+from cflib.crazyflie.mem import MemoryElement, Poly4D
 from cflib.crazyflie.syncCrazyflie import SyncCrazyflie
 from cflib.crtp.tcpdriver import TcpDriver
 from cflib.positioning.motion_commander import MotionCommander
+from cflib.utils.multiranger import Multiranger
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -79,13 +81,37 @@ def test_motion_commander_flies_and_silence_locks():
         until(lambda: rows[-1]["supervisor.info"] & Info.LOCKED)
 
 
+def test_cflib_finds_the_trajectory_memory_the_parameters_and_the_ranges():
+    with simulator(multiranger=True) as sim, SyncCrazyflie(sim.uri, Client()) as link:
+        memory = link.cf.mem.get_mems(MemoryElement.TYPE_TRAJ)[0]
+        memory.trajectory = [Poly4D(1.0)]
+        assert memory.write_data_sync()
+        parameters, states = link.cf.param, []
+        parameters.set_value("pid_attitude.pitch_kd", 0.125)
+        until(lambda: parameters.get_value("pid_attitude.pitch_kd") == "0.125")
+        parameters.persistent_store("pid_attitude.pitch_kd", lambda *_: states.append(None))
+        until(lambda: states)
+        parameters.persistent_get_state("pid_attitude.pitch_kd", lambda _, s: states.append(s))
+        assert until(lambda: states[-1]) == (True, 0, 0.125)
+        with Multiranger(link) as ranger:
+            assert 0.5 < until(lambda: ranger.back) <= 2.1
+
+
 def test_a_port_in_use_is_named():
     with listening() as (listener, _):
         port = listener.getsockname()[1]
         assert f"port {port}" in failure("sim", "--port", port, "--perfect")
 
 
-@given(st.lists(st.tuples(st.integers(0, 255), st.binary(max_size=30)), max_size=20))
+_HIGH_LEVEL = st.builds(
+    lambda command, rest: (0x80, bytes([command, 0]) + rest),
+    st.integers(3, 13),
+    st.binary(min_size=22, max_size=22),
+)
+
+
+@pytest.mark.filterwarnings("error")
+@given(st.lists(st.tuples(st.integers(0, 255), st.binary(max_size=30)) | _HIGH_LEVEL, max_size=20))
 def test_no_packet_breaks_the_service(packets):
     service = CrtpService(Crazyflie(0))
     for header, data in packets:

@@ -1,4 +1,4 @@
-"""The real host code on the simulated drone. Perception is perfect unless a model is named."""
+"""The host code on the simulated drone. By default: perfect perception, the paper's plan."""
 
 from dataclasses import replace
 from itertools import groupby
@@ -9,11 +9,16 @@ import pandas as pd
 import pytest
 
 from deckpilot.dronesim.faults import Failure, Fault
-from deckpilot.dronesim.flight import PAPER_PLAN, simulate
+from deckpilot.dronesim.flight import PAPER_PLAN
+from deckpilot.dronesim.flight import simulate as simulate_any
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_model
 from deckpilot.host.flight import FlightPlan
 from deckpilot.host.flight.signals import Interrupts
+
+
+def simulate(model, scenario="stand", seed=0, plan=PAPER_PLAN, *arguments, **options):
+    return simulate_any(model, scenario, seed, plan, *arguments, **options)
 
 
 def phases(flight):
@@ -50,7 +55,7 @@ def test_it_settles_in_front_of_the_head(scenario):
 def test_it_keeps_up_with_a_walk():
     flight = simulate(None, "walk", 2)
     assert phases(flight) == ["following", "landing", "landed"]
-    assert flight.distance_error_m < 0.3
+    assert flight.distance_error_m < 0.1
 
 
 def test_when_the_person_leaves_it_holds_and_lands():
@@ -123,7 +128,7 @@ def test_a_deck_that_is_dead_from_power_on_is_named(failure):
 def test_a_lost_radio_does_not_bring_it_to_the_person(moment, tmp_path):
     faults = [Fault(Failure.RADIO_LOSS, moment)]
     flight = simulate(None, "stand", 0, FlightPlan(), tmp_path / "log.csv", faults, distance=4)
-    assert flight.ended == "crashed"  # the watchdog cuts the motors
+    assert flight.ended == "landed"
     assert flight.trajectory.distance.min() > 1
     assert read_intact(flight.log).text.str.startswith("landing").any()
 

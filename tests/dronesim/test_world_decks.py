@@ -9,16 +9,15 @@ import pytest
 from deckpilot import geometry
 from deckpilot.dronesim.crazyflie import Crazyflie
 from deckpilot.dronesim.decks import Firmware, FirmwareDeck, ModelDeck, PerfectDeck
-from deckpilot.dronesim.faults import Failure, Fault
 from deckpilot.dronesim.flight import PAPER_PLAN, simulate
 from deckpilot.dronesim.world import World
 from deckpilot.evaluate.models import load_model, load_network
 from deckpilot.firmware import messages as m
 from deckpilot.firmware.build import build
 from deckpilot.firmware.frames import FrameAssembler
+from deckpilot.firmware.native import micros
 from deckpilot.graph.session import Session
 from deckpilot.graph.states import states_for
-from deckpilot.host.flight import micros
 
 HOST_AHEAD = 2**32 / 1e6 - 1.2  # the host's clock wraps on the way
 
@@ -101,8 +100,7 @@ def test_a_silent_peer_gets_nothing_after_two_seconds():
 
 def test_a_short_flight_of_the_firmware_image(built):
     plan = replace(PAPER_PLAN, settings=replace(PAPER_PLAN.settings, duration=0.5))
-    unseen_landing = [Fault(Failure.NO_FRAMES, 0.6)]
-    flight = simulate(Firmware(built), "stand", 1, plan, faults=unseen_landing, distance=3)
+    flight = simulate(Firmware(built), "stand", 1, plan, distance=3, blind_landing=True)
     assert (flight.ended, flight.reason) == ("landed", "the time is up")
     assert flight.trajectory.distance.min() < 2.9
 
@@ -113,16 +111,16 @@ def test_the_frame_shows_the_person_where_the_truth_says():
         dash(world, PerfectDeck(world), 0.9, attitude=False)
     difference = np.abs(one.frame(0.9).astype(int) - other.frame(0.9))[1:-1, 1:-1]
     rows, columns = np.nonzero(difference > 25)
-    state, tallest = one.drone.true, max(one, other, key=lambda world: world.stature)
-    pose = geometry.relative_pose(*tallest.head(0.9), np.array(state.position), state.yaw)
+    state, tallest = one.drone.true, max(one, other, key=lambda world: world.actors[0].stature)
+    pose = geometry.relative_pose(*tallest.heads(0.9)[0], np.array(state.position), state.yaw)
     row, column = geometry.project(pose[:3], state.pitch, state.roll)
     assert rows.min() == pytest.approx(row, abs=7)
     assert np.median(columns) == pytest.approx(column, abs=6)
 
 
 def test_a_person_who_has_left_is_in_no_frame():
-    one, other = (World(Crazyflie(0), "leave", 0, subject=n) for n in (1, 2))
+    one, other = (World(Crazyflie(0), "leave", 0, subject=n, distance=6) for n in (1, 2))
     assert not np.array_equal(one.frame(0), other.frame(0))
     one.began = other.began = -10
-    assert one.is_hidden(0)
+    assert not one.heads(0, hidden=False)
     assert np.array_equal(one.frame(0), other.frame(0))

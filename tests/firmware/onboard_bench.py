@@ -27,11 +27,13 @@ def members(kind, names):
 class Craft(Structure):
     _fields_ = (
         ("position", c_float * 3),
-        *members(c_float, "yaw pitch roll battery_volts"),
+        *members(c_float, "yaw pitch roll thrust battery_volts low_volts"),
+        ("ranges_mm", c_float * 5),
         ("position_variance", c_float * 3),
         ("velocity_variance", c_float * 2),
         *members(c_uint32, "time external_position setpoint_age_ms"),
-        *members(c_bool, "has_flow_deck has_position_deck uses_kalman is_grounded can_fly"),
+        *members(c_bool, "has_flow_deck has_position_deck has_multiranger uses_kalman"),
+        *members(c_bool, "is_grounded can_fly"),
         *members(c_bool, "is_flying is_outranked planner_is_flying planner_is_disabled"),
     )
 
@@ -95,9 +97,13 @@ class Onboard:
             self.calls.append(name)
         if name in ("take_control", "stop"):
             craft.can_fly = craft.planner_is_disabled = name != "stop" and self.armable
-        if name == "set_velocity":
+        if name == "reset_estimator":
+            craft.position[:2], craft.yaw, craft.velocity_variance[:] = (0, 0), 0, (0, 0)
+        if name in ("set_velocity", "insist"):
+            craft.thrust = 40_000
             *velocity, yaw_rate = struct.unpack("4f", data)
             craft.position[:] = np.array(craft.position) + 0.01 * np.array(velocity)
+            craft.position[2] = max(craft.position[2], 0)
             craft.yaw += 0.01 * yaw_rate
         return self.armable
 

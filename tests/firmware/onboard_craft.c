@@ -16,9 +16,13 @@ bool craft_take_control(void) {
     return report("take_control", "", 0);
 }
 
-void craft_set_velocity(const float velocity[3], float yaw_rate) {
+void craft_reset_estimator(void) {
+    report("reset_estimator", "", 0);
+}
+
+void craft_set_velocity(const float velocity[3], float yaw_rate, bool insist) {
     const float values[] = {velocity[0], velocity[1], velocity[2], yaw_rate};
-    report("set_velocity", values, sizeof values);
+    report(insist ? "insist" : "set_velocity", values, sizeof values);
 }
 
 void craft_stop(void) {

@@ -7,63 +7,40 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ideal_drone import DT, LOST, IdealDrone
 
 from deckpilot import geometry
 from deckpilot.errors import DeckpilotError
+from deckpilot.firmware.follower.binding import Follower, crop_for
 from deckpilot.firmware.follower_settings import PRESETS, FollowerSettings
-from deckpilot.firmware.following import Follower, Phase
+from deckpilot.firmware.messages import Prediction, SetCrop, Trait
+from deckpilot.firmware.native import floats, micros
+from deckpilot.firmware.pilot.binding import Phase
 
-DT = 0.01
 SAFE = PRESETS["safe"]
+CIRCLING = replace(SAFE, roam=1, duration=0, height_offset=0, ceiling=2.1)
 
 
-class Rig:
+class Rig(IdealDrone):
     def __init__(self, settings=SAFE, head=(3.5, 0.5, 1.6), latency=0.05):
-        self.settings, self.latency = settings, round(latency / DT)
+        super().__init__(settings)
+        self.latency, self.exposures = round(latency / DT), []
         self.head, self.heading = np.array(head), math.atan2(head[1], head[0]) + math.pi
-        self.position, self.yaw, self.volts, self.valid = np.zeros(3), 0.0, 4.0, True
         self.see = lambda pose: (pose, 1.0)  # None: no prediction
-        self.exposures, self.commands, self.path = [], [], []
-        self.follower = Follower(settings, self.micros(0))
+        self.follower = Follower(self.pilot, settings, ~Trait(0), self.time(0))
 
-    @staticmethod
-    def micros(tick):
-        return (tick * 10_000 - 5_000_000) % 2**32  # wraps 5 s into every flight
-
-    def run(self, seconds, **requests):
-        for _ in range(round(seconds / DT)):
-            tick, follower = len(self.path), self.follower
-            follower.observe_drone(
-                self.micros(tick), self.position, self.yaw, self.volts, self.valid
-            )
-            self.exposures.append(
-                geometry.relative_pose(self.head, self.heading, self.position, self.yaw)
-            )
-            exposed = tick - self.latency
-            if exposed >= 0 and tick % 2 and (seen := self.see(self.exposures[exposed])):
-                follower.observe_person(self.micros(exposed), *seen)
-            follower.step(self.micros(tick), **requests)
-            self.position = np.maximum(
-                self.position + DT * np.array(follower.velocity), (-99, -99, 0)
-            )
-            self.yaw += DT * follower.yaw_rate
-            self.commands.append((*follower.velocity, follower.yaw_rate))
-            self.path.append(self.position)
-        return self.follower.phase
+    def control(self, tick):
+        pose = geometry.relative_pose(self.head, self.heading, self.position, self.yaw)
+        self.exposures.append(pose)
+        exposed = tick - self.latency
+        if exposed >= 0 and tick % 2 and (seen := self.see(self.exposures[exposed])):
+            when, outputs = micros(self.time(exposed)), floats(*seen[0], seen[1])
+            self.follower.observe(Prediction(0, 0, 0, 0, when, 0, 0, 0, 32, 0, outputs))
+        self.follower.wish(self.time(tick))
 
     @property
     def distance(self):
         return math.dist(self.head[:2], self.position[:2])
-
-    def assert_within_limits(self):
-        commands, limits = np.array(self.commands), self.settings
-        assert np.isfinite(commands).all()
-        assert np.hypot(*commands.T[:2]).max() <= limits.max_speed + 1e-5
-        assert np.abs(commands[:, 2]).max() <= max(limits.max_climb, 0.4) + 1e-5
-        flying = commands[: np.flatnonzero(commands.any(axis=1)).max(initial=1) + 1]
-        assert np.hypot(*np.diff(flying.T[:2])).max() <= limits.max_acceleration * DT + 1e-5
-        assert np.hypot(*np.transpose(self.path)[:2]).max() <= limits.fence + 0.15
-        assert np.max(self.path, axis=0)[2] <= limits.ceiling + 0.01
 
 
 @pytest.fixture
@@ -77,8 +54,9 @@ def following():
 @pytest.mark.parametrize("preset", PRESETS)
 def test_it_settles_facing_the_head_whatever_the_latency(preset, latency):
     rig = Rig(PRESETS[preset], latency=latency)
-    assert rig.run(12) is Phase.FOLLOWING
-    np.testing.assert_allclose(rig.exposures[-1][:3], [rig.settings.distance, 0, 0], atol=0.01)
+    assert rig.run(10) is Phase.FOLLOWING
+    wanted = rig.settings.distance, 0, -rig.settings.height_offset
+    np.testing.assert_allclose(rig.exposures[-1][:3], wanted, atol=0.01)
     assert min(math.dist(at[:2], rig.head[:2]) for at in rig.path) > rig.settings.distance - 0.03
     rig.assert_within_limits()
 
@@ -90,7 +68,7 @@ def test_it_approaches_slowly_enough_for_a_range_that_is_overstated():
 
     rig = Rig(PRESETS["paper"], head=(6, 0, 1.6))
     rig.see = see
-    assert rig.run(12) is Phase.FOLLOWING
+    assert rig.run(10) is Phase.FOLLOWING
     assert min(6 - at[0] for at in rig.path) > 0.95
 
 
@@ -100,9 +78,7 @@ def test_it_approaches_slowly_enough_for_a_range_that_is_overstated():
         ({"see": lambda _: None}, "no fresh predictions"),
         ({"see": lambda pose: (pose * np.nan, 1.0)}, "no fresh predictions"),
         ({"latency": 40}, "no fresh predictions"),
-        ({"valid": False}, "no position estimate"),
-        ({"volts": 3.59}, "battery"),
-        ({"position": np.array([0, 0, 0.75])}, "floor"),
+        ({"positioning": LOST}, "no position estimate"),
         ({"head": np.array([0.5, 0, 1.0])}, "within 1 m"),
     ],
 )
@@ -110,7 +86,7 @@ def test_it_refuses_to_take_off(change, reason):
     rig = Rig()
     vars(rig).update(change)
     assert rig.run(4) is Phase.REFUSED
-    assert reason in rig.follower.reason
+    assert reason in rig.pilot.reason
     assert not np.any(rig.commands)
 
 
@@ -129,7 +105,8 @@ def test_it_holds_and_then_lands(following, see):
     before, following.see = following.position, see
     assert following.run(1.5) is Phase.HOLDING
     assert following.run(3) is Phase.HOLDING
-    assert math.dist(before, following.position) < 0.15
+    assert math.dist(before[:2], following.position[:2]) < 0.15
+    assert following.position[2] == pytest.approx(0.35, abs=0.02)
     assert following.run(9) is Phase.LANDED
     assert following.position[2] < 0.05
 
@@ -155,7 +132,7 @@ def test_the_battery_may_dip_but_not_stay_low(following):
 
 
 def test_without_a_position_it_lands_by_the_clock(following):
-    following.valid = False
+    following.positioning = LOST
     assert following.run(0.5) is Phase.HOLDING
     assert following.run(0.7) is Phase.LANDING
     assert following.run(8) is Phase.LANDED
@@ -164,17 +141,19 @@ def test_without_a_position_it_lands_by_the_clock(following):
 
 def test_requests_and_the_time_limit(following):
     assert following.run(0.02, land=True) is Phase.LANDING
-    assert following.run(0.02, pilot=True) is Phase.YIELDED
+    assert following.run(0.02, taken_over=True) is Phase.YIELDED
     assert following.run(1) is Phase.YIELDED
     assert not np.any(following.commands[-100:])
     rig = Rig(replace(SAFE, duration=4))
-    assert (rig.run(6), rig.run(1.2)) == (Phase.FOLLOWING, Phase.LANDING)
+    assert (rig.run(4.8), rig.run(0.8)) == (Phase.FOLLOWING, Phase.LANDING)
 
 
 @pytest.mark.parametrize(
     ("turn", "moved"), [(0.8, (0.9, 1.6)), (2.0, (0, 0.1)), (math.pi, (0, 0.1))]
 )
-def test_it_circles_to_the_face_unless_the_person_turns_away(following, turn, moved):
+def test_it_circles_to_the_face_unless_the_person_turns_away(turn, moved):
+    following = Rig(CIRCLING)
+    following.run(10)
     before = following.position
     following.heading += turn
     for _ in range(100):
@@ -185,7 +164,7 @@ def test_it_circles_to_the_face_unless_the_person_turns_away(following, turn, mo
 
 
 def test_it_backs_away_and_keeps_to_floor_ceiling_and_fence():
-    rig = Rig(replace(SAFE, fence=2.0, floor=0.8, ceiling=1.7))
+    rig = Rig(replace(CIRCLING, fence=2.0, floor=0.8, take_off_height=1, ceiling=1.7))
     rig.run(8)
     for step, seconds in (((-0.004, 0, 0), 5), ((0.005, 0, 0.001), 9), ((0, 0, -0.003), 7)):
         for _ in range(seconds * 100):
@@ -198,13 +177,60 @@ def test_it_backs_away_and_keeps_to_floor_ceiling_and_fence():
 
 
 def test_the_fence_does_not_steer_it_towards_the_person():
-    rig = Rig(head=(2, 0, 1.65))
+    rig = Rig(CIRCLING, head=(2, 0, 1.65))
     rig.run(6)
     for _ in range(300):
         rig.heading += 0.015
         assert rig.run(0.1) is Phase.FOLLOWING
         assert rig.distance > 1.9
     assert math.hypot(*rig.position[:2]) > 2.95
+
+
+def test_by_default_it_does_not_circle(following):
+    before = following.position
+    following.heading += 0.8
+    following.run(8)
+    assert math.dist(before, following.position) < 0.01
+
+
+def test_somebody_who_vanishes_while_near_lands_it():
+    rig = Rig(head=(2, 0, 1.6))
+    rig.run(5)
+    for _ in range(200):
+        rig.head = np.add(rig.head, (-0.003, 0, 0))
+        assert rig.run(DT) is Phase.FOLLOWING
+    rig.see = lambda pose: (pose, 0.0)
+    rig.assert_ends(0.6, Phase.LANDING, "too near")
+
+
+def test_it_ducks_from_somebody_near_and_rises_when_they_have_gone(following):
+    before, person = following.position, following.head
+    following.head = np.add(before, (0.7, 0.1, 0.9))
+    following.run(1.5)
+    assert following.position[2] < 0.5
+    following.head = person
+    assert following.run(8) is Phase.FOLLOWING
+    assert following.position == pytest.approx(before, abs=0.05)
+
+
+def test_somebody_seen_too_near_from_the_start_keeps_it_low():
+    rig = Rig(head=(1.4, 0, 1.6))
+    rig.assert_ends(6, Phase.LANDING, "too near")
+    assert np.abs(rig.path).max(axis=0) == pytest.approx((0, 0, 0.35), abs=0.01)
+
+
+def test_whoever_it_followed_is_remembered_when_it_sees_only_somebody_further_off():
+    rig = Rig(head=(1.8, 0.5, 1.6))
+    rig.run(3)
+    rig.head = np.array([4.0, 0, 1.6])
+    assert rig.run(10) is Phase.FOLLOWING
+    assert math.dist(rig.position[:2], (1.8, 0.5)) > 1.49
+
+
+def test_the_gimbal_aims_towards_the_head():
+    assert crop_for(SAFE, ~Trait(0), True) == SetCrop(1, 14)
+    assert crop_for(PRESETS["paper"], ~Trait(0), True) == SetCrop(1, 32)
+    assert crop_for(SAFE, Trait.POSE, True) == crop_for(SAFE, ~Trait(0), False) == SetCrop(0, 32)
 
 
 def test_trims_undo_a_crooked_camera():
@@ -214,7 +240,7 @@ def test_trims_undo_a_crooked_camera():
     )
     rig.see = lambda pose: (np.append(mount.T @ pose[:3], pose[3] + 0.08), 1.0)
     rig.run(12)
-    np.testing.assert_allclose(rig.exposures[-1][:3], [2, 0, 0], atol=0.01)
+    np.testing.assert_allclose(rig.exposures[-1][:3], [2, 0, 0.8], atol=0.01)
 
 
 @settings(max_examples=40)
@@ -229,7 +255,7 @@ def test_no_prediction_breaks_a_limit(predictions):
     rig.assert_within_limits()
 
 
-@pytest.mark.parametrize("change", [{"distance": 0.5}, {"max_speed": math.nan}, {"ceiling": 0.9}])
+@pytest.mark.parametrize("change", [{"distance": 0.5}, {"max_speed": math.nan}, {"floor": 0.9}])
 def test_unsafe_settings_are_refused(change):
     with pytest.raises(DeckpilotError):
         FollowerSettings(**change)

@@ -43,16 +43,16 @@ def test_follows_lands_when_asked_and_can_fly_again(app):
     app.start(12)
     to_head = app.deck.head - app.craft.position[:]
     assert math.hypot(*to_head[:2]) == pytest.approx(2, abs=0.1)
-    assert to_head[2] == pytest.approx(0, abs=0.05)
+    assert to_head[2] == pytest.approx(0.8, abs=0.05)
     assert app.craft.yaw == pytest.approx(math.degrees(math.atan2(to_head[1], to_head[0])), abs=2)
     assert app.deck.status.gimbal
     app.parameters.start = 0
     app.run(12)
     assert app.lines[-2:] == ["landing: asked to stop", "landed: on the ground"]
-    assert app.calls[0] == "take_control"
+    assert app.calls[:2] == ["take_control", "reset_estimator"]
     assert app.calls[-1] == "stop"
-    assert set(app.calls[1:-1]) == {"set_velocity"}
-    app.start(3)
+    assert set(app.calls[2:-1]) == {"set_velocity"}
+    app.start(4)
     assert app.craft.position[2] > 0.5
 
 
@@ -72,7 +72,8 @@ def test_parameters_are_range_checked(setting):
     [
         ("craft", {"has_flow_deck": False}, "no position estimate"),
         ("craft", {"uses_kalman": False}, "no position estimate"),
-        ("craft", {"velocity_variance": (0, math.nan)}, "no position estimate"),
+        ("craft", {"position_variance": (0, 0, math.nan)}, "no position estimate"),
+        ("craft", {"battery_volts": 3.8, "low_volts": 3.35}, "battery"),
         ("craft", {"battery_volts": 3.3}, "battery"),
         ("craft", {"is_grounded": True}, "supervisor"),
         ("craft", {"is_flying": True}, "flying already"),
@@ -138,10 +139,42 @@ def test_gives_way_to_a_pilot_for_good(app, name, value):
     app.calls.clear()
     setattr(app.craft, name, value)
     app.run(0.01)
+    assert app.calls.pop() == "set_velocity"  # outranked, while it waits to see the thrust
+    app.run(0.01)
     setattr(app.craft, name, not value)
     app.run(5)
     assert app.lines[-1] == "yielded: a pilot took over"
     assert not app.calls
+
+
+def test_it_ends_by_itself(app):
+    app.start(40)
+    assert app.lines[-2:] == ["landing: the time is up", "landed: on the ground"]
+
+
+@pytest.mark.parametrize("has_asked", [False, True])
+def test_a_client_that_disconnects_lands_it(app, has_asked):
+    app.start(5)
+    app.parameters.start = not has_asked
+    app.run(0.5)
+    app.calls.clear()
+    app.craft.is_outranked, app.craft.planner_is_disabled, app.craft.thrust = True, False, 0
+    app.run(5)
+    assert set(app.calls[:-1]) == {"insist"}
+    assert app.lines[-2:] == ["landing: asked to stop", "landed: on the ground"]
+
+
+def test_a_flow_deck_that_measures_nothing_at_rest_takes_off(app):
+    app.craft.velocity_variance, app.craft.position = (9, 9), (30, -4, 0)
+    app.start(3)
+    assert app.lines[-1] == "following: the person is seen"
+
+
+def test_a_multiranger_stops_it(app):
+    app.craft.has_multiranger, app.craft.ranges_mm = True, (400, *[32767] * 4)
+    app.start(6)
+    assert app.lines[-1] == "following: the person is seen"
+    assert math.hypot(*app.craft.position[:2]) < 0.01
 
 
 def test_a_departed_client_is_no_pilot(app):
@@ -162,9 +195,9 @@ def test_disarming_ends_the_flight_for_good(app):
 
 def test_no_setpoint_without_arming(app):
     app.armable = False
-    app.start(2)
-    assert app.calls == ["take_control"]
-    assert app.lines == ["refused: it cannot be armed"]
+    app.start(4)
+    assert set(app.calls) == {"take_control"}
+    assert app.lines[-1] == "refused: it cannot be armed"
 
 
 def test_damaged_packets_cost_only_themselves(app):
@@ -208,10 +241,10 @@ def test_takes_off_with_the_flash_image(tmp_path):
     deck.image.deck.scene = lambda _: pixels ^ noise.integers(0, 2, pixels.shape, np.uint8)
     app = Onboard(deck)
     app.craft.pitch = -math.degrees(frame.pitch)
-    app.start(0.7)
+    app.start(1.0)
     predictions = [message for message in deck.heard if isinstance(message, Prediction)]
     assert predictions[-1].pitch == pytest.approx(frame.pitch, abs=1e-5)
     assert not predictions[-1].flags
     assert [message for message in deck.heard if isinstance(message, Status)][-1].gimbal
-    assert app.lines == ["taking off: all is ready"]
+    assert app.lines[-1] == "taking off: all is ready"
     assert app.used

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from deckpilot.dronesim.planner import Plan
 from deckpilot.dronesim.supervisor import Info
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.messages import StatusRequest
@@ -18,20 +19,24 @@ from live_sim import listening, relayed, simulator, until
 def test_arming_signs_and_stopping_in_each_protocol(protocol, capfd, recwarn):
     with simulator(protocol, auto_arm=False) as sim, connect(sim.uri) as (drone, _):
         drone.arm()
+        until(lambda: (state := drone.next_state(0.02)) and state.can_fly)
+        drone.go_to((3, 0, 1), 1)
+        until(lambda: drone.has_replied)
 
         def forwards_and_left():
-            drone.send_velocity((1, 0, 0.5), 1)
             state = drone.next_state(0.02)
             return state and state.pitch > 0.1 and state.yaw > 0.1 and state
 
         state = until(forwards_and_left)
-        assert state.position_valid
+        assert state.positioning.problem() is None
         assert state.time <= drone.now()
         assert min(sim.drone.true.yaw, sim.drone.true.velocity[0]) > 0
+        drone.land(0, 9)
+        until(lambda: sim.drone.planner.plan is Plan.LANDING)
         drone.stop()
         until(lambda: not sim.drone.supervisor.armed)
         drone.emergency_stop()
-        until(lambda: (state := drone.next_state(0.02)) and not state.can_fly)
+        until(lambda: (state := drone.next_state(0.02)) and state.is_stopped)
     assert capfd.readouterr() == ("", "")
     assert not recwarn.list
 
@@ -39,7 +44,7 @@ def test_arming_signs_and_stopping_in_each_protocol(protocol, capfd, recwarn):
 def test_after_a_reset_the_state_and_the_commands_come_back():
     with simulator() as sim, relayed(sim.uri) as relay, connect(relay.uri) as (drone, deck):
         relay.reset()
-        drone.send_velocity((0, 0, 0), 0)
+        drone.go_to((0, 0, 0), 0)
         until(lambda: deck.stream.reconnections)
         since = drone.now()
         until(lambda: (state := drone.next_state(0.02)) and state.time > since)
@@ -58,7 +63,7 @@ def test_nothing_blocks_or_spins_once_the_peer_is_gone():
     until(lambda: not drone.next_state(0.05))
     used = time.process_time()
     for _ in range(25):
-        drone.send_velocity((0, 0, 0), 0)
+        drone.go_to((0, 0, 0), 0)
         deck.send(StatusRequest(0))
         assert drone.next_state(0.02) is None
     assert time.process_time() - used < 0.25  # processor time, which load does not raise
@@ -75,11 +80,11 @@ def test_a_driver_that_blocks_as_the_radios_does_holds_up_no_caller(monkeypatch)
                 crtp.TcpDriver, "send_packet", lambda _, p: (release.wait(), sent.append(p))
             )
             for speed in range(100):
-                drone.send_velocity((speed, 0, 0), 0)
+                drone.go_to((speed, 0, 0), 0)
             assert not sent
             release.set()
-            until(lambda: any(bytes(p.data[1:5]) == b"\0\0\xc6B" for p in sent))  # 99.0
-        assert sum(packet.port == 7 for packet in sent) <= 2
+            until(lambda: any(bytes(p.data[4:8]) == b"\0\0\xc6B" for p in sent))  # 99.0
+        assert sum(packet.port == 8 for packet in sent) <= 2
 
 
 def test_a_silent_peer_is_given_up_and_gets_crtp_back(monkeypatch):
@@ -106,7 +111,8 @@ def test_the_clock_follows_the_quickest_packet_across_a_wrap_and_a_reboot():
     ("deck", "estimator", "health", "problem"),
     [
         ("bcFlow2", "2", {"kalman.varX": 100}, None),
-        ("bcFlow2", "2", {"kalman.varPX": 3}, "converged"),
+        ("bcFlow2", "2", {"kalman.varPX": 3}, None),  # on a plain floor, before the reset
+        ("bcLighthouse4", "2", {"kalman.varPX": 3}, "converged"),
         ("bcFlow2", "2", {"kalman.varZ": math.nan}, "converged"),
         ("bcFlow2", "1", {}, "Kalman"),
         ("bcLighthouse4", "2", {}, None),
@@ -119,6 +125,13 @@ def test_when_a_position_is_valid(deck, estimator, health, problem):
     telemetry = Telemetry({"deck": {deck: "1"}, "stabilizer": {"estimator": estimator}})
     telemetry.take_health(dict.fromkeys(HEALTH, 0.001), 0)
     telemetry.take_health(dict.fromkeys(HEALTH, 0.001) | health, 0.1)
-    found = telemetry.position_problem(0.2)
+    found = telemetry.positioning(0.2).problem()
     assert problem in found if problem else found is None
-    assert telemetry.position_problem(5)
+    assert telemetry.positioning(5).problem()
+
+
+@pytest.mark.parametrize(
+    "parameters", [{"stabilizer": {"controller": "2"}}, {"posCtlPid": {"yKp": "4.0"}}]
+)
+def test_a_controller_that_is_not_the_stock_one_is_named(parameters):
+    assert next(iter(parameters)) in Telemetry(parameters).control_problem

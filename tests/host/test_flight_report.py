@@ -52,7 +52,7 @@ def test_page_and_figures(log):
 def test_a_file_name_that_is_not_utf_8(tmp_path):
     log = write_log(tmp_path / os.fsdecode(b"m\xe4rz.csv"))
     assert run_json("report", log)["predictions"] == 9
-    assert "Flight m\ufffdrz" in log.with_suffix(".html").read_text()
+    assert "Flight m?rz" in log.with_suffix(".html").read_text()
 
 
 def test_a_log_with_no_flight(tmp_path):

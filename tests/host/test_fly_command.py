@@ -1,10 +1,14 @@
 """The real `fly` against the simulator over sockets."""
 
+import fcntl
 import json
 import math
+import os
+import pty
 import signal
 import subprocess
 import sys
+import termios
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,21 +17,22 @@ import pandas as pd
 import pytest
 
 from commands import _exit, failure, run_json
+from deckpilot.dronesim.planner import Plan
 from deckpilot.dronesim.supervisor import Info
-from deckpilot.firmware.following import Phase
+from deckpilot.firmware.follower_settings import FollowerSettings
 from deckpilot.firmware.messages import Trait
+from deckpilot.firmware.pilot.binding import Phase
 from deckpilot.host import doctor
 from deckpilot.host.flight import Progress, signals, status_line
-from deckpilot.host.flight import real as real_flight
 from live_sim import relayed, simulator, until
 
 
 @contextmanager
-def flying(folder, uri, *options):
+def flying(folder, uri, *options, **popen):
     command = [sys.executable, "-m", "deckpilot", "fly", "--uri", uri, "--yes", "--json"]
     command += ["--preset", "paper", "--log", str(folder / "flight.csv"), *options]
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as process:
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, **popen) as process:
         try:
             yield process
         finally:
@@ -73,19 +78,21 @@ def finished(process):
 def assert_landed_and_able_to_fly_again(sim):
     until(lambda: sim.drone.airframe.on_ground and not sim.pilot)
     assert sim.drone.airframe.hardest_impact < 1.5
-    assert sim.drone._released, "the watchdog is about to lock it"
+    assert not sim.drone.is_streamed, "the watchdog is about to lock it"
     assert not sim.drone.info & Info.LOCKED
 
 
 def test_a_whole_flight_which_outlives_a_reset_of_the_decks_socket(tmp_path):
-    with simulator() as sim, relayed(sim.deck_address) as relay:
+    traits = {"plain_floor": True, "auto_arm": False, "multiranger": True}
+    with simulator(**traits) as sim, relayed(sim.deck_address) as relay:
+        until(lambda: sim.drone.estimator.speed_variance > 0.1)
         with flying(tmp_path, sim.uri, "--deck", relay.uri, "--duration", "2.5") as process:
             climbed(sim, process, 0.3)
             relay.reset()
             code, result = finished(process)
         assert (code, result["ended"], result["reason"]) == (0, "landed", "the time is up")
         assert_landed_and_able_to_fly_again(sim)
-        head = sim.world.head(sim.world.time)[0]
+        head = sim.world.heads(sim.world.time)[0][0]
         assert math.dist(head[:2], sim.drone.true.position[:2]) == pytest.approx(1.3, abs=0.4)
     log = pd.read_csv(result["log"])
     assert set(log.kind) == {"event", "state", "attitude", "prediction", "person", "setpoint"}
@@ -100,7 +107,7 @@ def test_a_signal_lands(fly_here, number):
         assert_landed_and_able_to_fly_again(sim)
 
 
-def test_a_second_ctrl_c_stops_the_motors(fly_here, tmp_path):
+def test_a_second_ctrl_c_only_lands(fly_here, tmp_path):
     def press_twice():
         signal.raise_signal(signal.SIGINT)
         until(lambda: "landing" in (tmp_path / "flight.csv").read_text())
@@ -108,10 +115,28 @@ def test_a_second_ctrl_c_stops_the_motors(fly_here, tmp_path):
         signal.raise_signal(signal.SIGINT)
 
     with simulator() as sim:
-        message, result = fly_here(sim, sim.uri, 0.55, press_twice)
-        assert "motors cut" in message
-        assert result["ended"] == "motors cut"
+        code, result = fly_here(sim, sim.uri, 0.8, press_twice)
+        assert (code, result["ended"]) == (0, "landed")
+        assert_landed_and_able_to_fly_again(sim)
+
+
+def test_the_emergency_stop_has_its_own_key_which_the_status_line_shows(tmp_path):
+    keyboard, terminal = pty.openpty()
+    before = termios.tcgetattr(terminal)
+    its_own = {"start_new_session": True, "preexec_fn": lambda: fcntl.ioctl(0, termios.TIOCSCTTY)}
+    os.write(keyboard, b"x")  # typed before the flight
+    with simulator() as sim, flying(tmp_path, sim.uri, stdin=terminal, **its_own) as process:
+        climbed(sim, process, 0.1)
+        os.write(keyboard, b"next\n")
+        climbed(sim, process, 0.4)
+        os.write(keyboard, b"x")
+        output, errors = process.communicate(timeout=60)
+        assert json.loads(output)["ended"] == "motors cut"
+        assert any("taking off" in line and "X cuts motors" in line for line in errors.split("\n"))
         assert sim.drone.info & Info.LOCKED
+    assert termios.tcgetattr(keyboard) == before
+    os.close(keyboard)
+    os.close(terminal)
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGHUP", "SIGTSTP", "SIGQUIT"])
@@ -125,22 +150,38 @@ def test_a_hasty_double_signal_only_lands(name):
     assert signal.getsignal(number) == before
 
 
-def test_a_killed_process_leaves_its_log_up_to_the_last_second(tmp_path):
+def test_a_killed_process_leaves_a_landing_and_its_log_up_to_the_last_second(tmp_path):
     with simulator() as sim, flying(tmp_path, sim.uri) as process:
         climbed(sim, process, 0.1)
         height, then = sim.drone.estimate.position[2], sim.drone.time
         until(lambda: sim.drone.time > then + 1)
         process.kill()
         process.wait()
+        until(lambda: not sim.pilot)
+        assert sim.drone.planner.is_active
+        if sim.drone.planner.plan is Plan.FLYING:  # killed between the two packets of a cycle
+            run_json("fly", "--uri", sim.uri, "--land")
+        until(lambda: not sim.drone.planner.is_active)
+        assert_landed_and_able_to_fly_again(sim)
     assert pd.read_csv(tmp_path / "flight.csv").query("kind == 'state'").z_m.iloc[-1] >= height
 
 
-def test_a_drone_that_falls_silent_is_not_reported_landed(fly_here, monkeypatch):
-    monkeypatch.setattr(real_flight, "_CONFIRMATION_SECONDS", 0.1)
+def test_a_drone_that_was_left_hovering_can_be_landed():
+    with simulator() as sim:
+        assert "nothing to land" in failure("fly", "--uri", sim.uri, "--land")
+        sim.drone.planner.go_to((0, 0, 0.3, 0), 0)
+        until(lambda: sim.drone.true.position[2] > 0.2)
+        assert run_json("fly", "--uri", sim.uri, "--land")["ended"] == "landed"
+        assert_landed_and_able_to_fly_again(sim)
+
+
+def test_a_drone_that_falls_silent_neither_falls_nor_is_reported_landed(fly_here):
     with simulator() as sim, relayed(sim.uri) as relay:
         message, result = fly_here(sim, relay.uri, 0.1, lambda: setattr(relay, "silent", True))
         assert "link lost" in message
-        until(lambda: sim.drone.info & Info.LOCKED)
+        assert sim.drone.airframe.on_ground or sim.drone.planner.plan is Plan.FLYING
+        assert sim.drone.airframe.hardest_impact < 0.6
+        assert not sim.drone.info & Info.LOCKED
     assert "link lost" in pd.read_csv(result["log"]).text.iloc[-1]
 
 
@@ -191,6 +232,15 @@ def test_a_simulated_flight_prints_its_scores():
     result = run_json("fly", "default", "--sim", "--seed", 1, "--duration", 0.1)
     assert result["ended"] == "landed"
     assert min(result[key] for key in ("distance_error_m", "altitude_error_m", "closest_m")) > 0
+
+
+def test_a_rehearsal_flies_the_real_flights_settings_and_shows_its_progress(tmp_path, capfd):
+    options = "--perfect", "--scenario", "empty", "--log", tmp_path / "log.csv"
+    result = run_json("fly", "--sim", *options)
+    assert f"settings {FollowerSettings()}" in list(pd.read_csv(result["log"]).text)
+    assert (result["closest_m"], result["highest_m"] < 0.5) == (None, True)
+    assert {"farthest_m", "fastest_m_s", "clearance_m"} < result.keys()
+    assert "taking off" in capfd.readouterr().err
 
 
 def test_the_status_line_is_redrawn_only_on_a_terminal(capfd, monkeypatch):

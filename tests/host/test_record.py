@@ -11,9 +11,9 @@ from commands import failure
 from deckpilot.data.recording import Recording
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.build import build
+from deckpilot.firmware.pilot.binding import DroneState
 from deckpilot.firmware.simulated import RunningImage
 from deckpilot.graph.signature import POSE
-from deckpilot.host.drone import DroneState
 from deckpilot.host.record import record
 from networks import conv, random_network
 
@@ -36,7 +36,7 @@ class Rig:
 
     def next_state(self, _):
         self.inbox += [message for _, message in self.image.run(0.01)]
-        return DroneState(self.now(), (0, 0, 0), 1.0, true_pitch(self.now()), 0.1, 4.0, False)
+        return DroneState(self.now(), (0, 0, 0), 1.0, true_pitch(self.now()), 0.1, 4.0)
 
     def receive(self):
         messages, self.inbox = self.inbox, []

@@ -44,7 +44,7 @@ def test_only_damaged_and_outdated_flights_are_flown_again(tmp_path, monkeypatch
     (tmp_path / "flights" / "perfect-kneel-0-1.json").write_text("{")
     assert study_flights(tmp_path, SMALL) == first
     assert flown == [1]
-    monkeypatch.setattr(flights_runs, "follower_sources", lambda: {"follower.c": "changed"})
+    monkeypatch.setattr(flights_runs, "flight_sources", lambda: {"follower.c": "changed"})
     study_flights(tmp_path, SMALL)
     assert flown == [1, 0, 1]
 

@@ -1,6 +1,6 @@
 import math
 import sys
-import time
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -9,11 +9,12 @@ import typer
 
 from deckpilot.cli.common import AsJson, print_json
 from deckpilot.cli.doctor import URI_HELP, DeckAddress, describe
-from deckpilot.cli.sim import SCENARIO_HELP
-from deckpilot.errors import DeckpilotError, naming
+from deckpilot.cli.sim import MULTIRANGER_HELP, PERFECT_HELP, SCENARIO_HELP
+from deckpilot.errors import DeckpilotError
 
 if TYPE_CHECKING:
-    from deckpilot.firmware.messages import Trait
+    from deckpilot.dronesim.decks import Perception
+    from deckpilot.dronesim.flight import Flight
     from deckpilot.host.flight import FlightPlan
 
 
@@ -33,15 +34,26 @@ def fly(
     uri: Annotated[str | None, typer.Option(help=URI_HELP)] = None,
     deck: DeckAddress = None,
     yes: Annotated[bool, typer.Option("--yes", help="Take off without asking.")] = False,
+    land: Annotated[
+        bool, typer.Option("--land", help="Only land a drone that a lost link has left hovering.")
+    ] = False,
     log: Annotated[
         Path | None, typer.Option(help="The CSV to write. A taken name gets a number.")
     ] = None,
     preset: Annotated[
-        Literal["safe", "paper"] | None, _setting("By default safe, and paper with --sim.")
-    ] = None,
+        Literal["safe", "paper"], _setting("paper flies at eye height, fast, and circles.")
+    ] = "safe",
     distance: Annotated[float | None, _setting("Metres to keep from the head.")] = None,
+    height_offset: Annotated[
+        float | None, _setting("Metres to fly above the head; negative is below.")
+    ] = None,
+    circle: Annotated[
+        bool | None, _setting("Circle to the face, and back away, where the camera does not look.")
+    ] = None,
     speed: Annotated[float | None, _setting("The most metres a second, horizontally.")] = None,
-    duration: Annotated[float | None, _setting("Seconds from take-off's end to landing.")] = None,
+    duration: Annotated[
+        float | None, _setting("Seconds from take-off's end to landing; 0 is no limit.")
+    ] = None,
     fence: Annotated[float | None, _setting("Metres around the take-off point.")] = None,
     ceiling: Annotated[float | None, _setting("The greatest height, in metres.")] = None,
     trim_pitch: Annotated[float, _setting("Degrees that the camera is mounted looking down.")] = 0,
@@ -56,20 +68,21 @@ def fly(
     firmware: Annotated[
         bool, _simulation("Run the build's flash image on the simulated chip.", "--firmware")
     ] = False,
+    perfect: Annotated[bool, _simulation(PERFECT_HELP, "--perfect")] = False,
+    multiranger: Annotated[bool, _simulation(MULTIRANGER_HELP, "--multiranger")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Follow a person. Ctrl-C lands; a second one, over a second later, stops the motors."""
-    from deckpilot.firmware.follower_settings import PRESETS
-    from deckpilot.host.flight import FlightPlan
+    """Follow a person. Ctrl-C lands; X cuts the motors, and the drone falls."""
+    from deckpilot.host.flight.plan import PLANS
 
-    if sim and (uri or deck):
-        raise DeckpilotError("--sim flies no real drone; leave out --uri and --deck")
-    if not sim and (scenario or firmware or seed is not None):
-        raise DeckpilotError("--scenario, --seed and --firmware describe a simulation; add --sim")
-    if blind_seconds is not None and not 0 < blind_seconds <= 600:
-        raise DeckpilotError("--blind-seconds must be more than 0, and at most 600")
+    if sim and (uri or deck or land):
+        raise DeckpilotError("--sim flies no real drone; leave out --uri, --deck and --land")
+    if not sim and (scenario or firmware or perfect or multiranger or seed is not None):
+        raise DeckpilotError("that option describes a simulation; add --sim")
     changes = {
         "distance": distance,
+        "height_offset": height_offset,
+        "roam": None if circle is None else float(circle),
         "max_speed": speed,
         "duration": duration,
         "fence": fence,
@@ -77,41 +90,50 @@ def fly(
         "trim_pitch": math.radians(trim_pitch),
         "trim_yaw": math.radians(trim_yaw),
     }
-    settings = replace(
-        PRESETS[preset or ("paper" if sim else "safe")],
-        **{name: value for name, value in changes.items() if value is not None},
-    )
-    plan = FlightPlan(settings, gimbal, blind_seconds)
+    given = {name: value for name, value in changes.items() if value is not None}
+    settings = replace(PLANS[preset].settings, **given)
+    plan = replace(PLANS[preset], settings=settings, gimbal=gimbal, blind_seconds=blind_seconds)
     if sim:
-        model = model or Path("default")
-        _fly_simulated(model, firmware, scenario or "stand", seed or 0, plan, log, as_json)
+        from deckpilot.dronesim.crazyflie import Crazyflie
+        from deckpilot.dronesim.flight import simulate
+        from deckpilot.host.flight.status_line import StatusLine
+
+        perception, seed = _perception(model, firmware, perfect), seed or 0
+        drone = Crazyflie(seed, plain_floor=True, multiranger=multiranger)
+        with closing(StatusLine()) as line:
+            flight = simulate(
+                perception, scenario or "stand", seed, plan, log, drone=drone, watch=line.show
+            )
+        _print_scores(flight, as_json)
     elif uri is None:
         raise DeckpilotError("there is no default drone; give its address with --uri, or use --sim")
+    elif land:
+        _land(uri, as_json)
     elif not (yes or sys.stdin.isatty()):
         raise DeckpilotError("there is no terminal to ask before take-off; a script needs --yes")
     else:
         _fly_real(model, uri, deck, plan, log, yes, as_json)
 
 
-def _fly_simulated(
-    model: Path,
-    firmware: bool,
-    scenario: str,
-    seed: int,
-    plan: "FlightPlan",
-    log: Path | None,
-    as_json: bool,
-) -> None:
+def _perception(model: Path | None, firmware: bool, perfect: bool) -> "Perception":
     from deckpilot.dronesim.decks import Firmware
-    from deckpilot.dronesim.flight import simulate
     from deckpilot.evaluate.models import load_model
+    from deckpilot.host.flight.model import expected_of
 
+    if perfect:
+        if model or firmware:
+            raise DeckpilotError("--perfect flies no model; leave out the model and --firmware")
+        return None
+    model = model or Path("default")
     if firmware and not model.is_dir():
         raise DeckpilotError(
             f"--firmware needs a build folder; run `deckpilot build {model} -o DIR`"
         )
-    _traits(model)
-    flight = simulate(Firmware(model) if firmware else load_model(model), scenario, seed, plan, log)
+    expected_of(model, loaded := load_model(model))
+    return Firmware(model) if firmware else loaded
+
+
+def _print_scores(flight: "Flight", as_json: bool) -> None:
     if as_json:
         print_json(flight.summary() | {"log": flight.log and str(flight.log)})
     else:
@@ -121,11 +143,29 @@ def _fly_simulated(
                 f"Error over the last second: {flight.distance_error_m:.3f} m in distance, "
                 f"{flight.altitude_error_m:.3f} m in altitude."
             )
-        print(f"Closest to the head: {flight.closest_m:.2f} m.")
+        if flight.closest_m is not None:
+            print(f"Closest to a head: {flight.closest_m:.2f} m.")
+        print(f"Closest to walls and furniture: {flight.clearance_m:.2f} m.")
+        print(
+            f"At most {flight.farthest_m:.2f} m from the take-off point, {flight.highest_m:.2f} m "
+            f"up and {flight.fastest_m_s:.2f} m/s."
+        )
         if flight.log:
             print(f"Log: {flight.log}")
     if flight.ended != "landed":
         raise DeckpilotError(f"the simulated flight ended {flight.ended}: {flight.reason}")
+
+
+def _land(uri: str, as_json: bool) -> None:
+    from deckpilot.host.flight.real import land_hovering
+    from deckpilot.host.links import Links
+
+    with Links(uri, None, needs_deck=False) as links:
+        ending = land_hovering(links.drone)
+    if as_json:
+        print_json({"ended": ending.ended, "reason": ending.reason, "log": None})
+    else:
+        print("Landed.")
 
 
 def _fly_real(
@@ -137,53 +177,27 @@ def _fly_real(
     yes: bool,
     as_json: bool,
 ) -> None:
-    from deckpilot.firmware.following import load_follower
-    from deckpilot.firmware.wifi import build_id_of
-    from deckpilot.host.doctor import examine, require_passed
-    from deckpilot.host.flash import read_image
-    from deckpilot.host.flight import check_model
-    from deckpilot.host.flight.real import describe_plan, fly_and_close, require_ordinary
+    from deckpilot.evaluate.models import load_model
+    from deckpilot.host.doctor import examine
+    from deckpilot.host.flight import real
+    from deckpilot.host.flight.model import expected_of
     from deckpilot.host.links import Links
 
-    traits = _traits(model) if model else None
-    build_id = build_id_of(read_image(model)) if model and model.is_dir() else None
+    expected = expected_of(model, load_model(model)) if model else None
     with Links(uri, deck) as links:
-        load_follower()
-        examination = examine(links, build_id, plan.settings)
+        examination = examine(links, expected.build_id if expected else None, plan.settings)
         print(*map(describe, examination.checks), sep="\n", file=sys.stderr)
-        require_passed(examination.checks)
-        assert examination.status
-        if traits not in (None, examination.status.traits):
-            raise DeckpilotError(
-                f"the deck runs another kind of model than {model}; flash it first"
-            )
-        check_model(examination.status, plan)
-        if model and not build_id:
+        real.require_ready(examination, plan, expected.traits if expected else None)
+        if expected and not expected.build_id:
             print(f"\n{model} is not a build folder, so the deck may run another.", file=sys.stderr)
-        print(f"\n{describe_plan(plan)}", file=sys.stderr)
+        print(f"\n{real.describe_plan(plan)}", file=sys.stderr)
         if not yes:
             print("Take off? [y/N] ", end="", file=sys.stderr, flush=True)
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                 raise DeckpilotError("nothing flew; answer y to take off")
-        name = log or Path(time.strftime("flight-%Y%m%d-%H%M%S.csv"))
-        ending, written = fly_and_close(links, plan, name)
+        ending, written = real.fly_and_close(links, plan, log)
     if as_json:
         print_json({"ended": ending.ended, "reason": ending.reason, "log": str(written)})
     else:
         print(f"{ending.ended.capitalize()}: {ending.reason}. Log: {written}")
-    require_ordinary(ending, written)
-
-
-def _traits(model: Path) -> "Trait":
-    from deckpilot.evaluate.models import load_model
-    from deckpilot.firmware.config import can_follow, traits_of
-    from deckpilot.graph.onnx_file import signature_of
-
-    loaded = load_model(model)
-    with naming(model):
-        signature = signature_of(loaded)
-        if not can_follow(signature):
-            raise DeckpilotError(
-                "it gives no pose in metres from the deck's camera; use one that does"
-            )
-    return traits_of(signature)
+    real.require_ordinary(ending, written)

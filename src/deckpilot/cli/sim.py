@@ -6,7 +6,12 @@ from typing import Annotated
 
 import typer
 
-SCENARIO_HELP = "What the person does: stand, kneel, walk, leave or turn."
+SCENARIO_HELP = (
+    "stand, kneel, walk, leave, turn, child, seated, approach, close, bystander, crossing, empty, "
+    "wall or corridor."
+)
+PERFECT_HELP = "The true pose, in place of a model."
+MULTIRANGER_HELP = "Fit a Multi-ranger deck."
 
 
 def sim(
@@ -20,29 +25,35 @@ def sim(
     model: Annotated[
         Path, typer.Option(help="The deck's model: a checkpoint, ONNX file or build folder.")
     ] = Path("default"),
-    perfect: Annotated[
-        bool, typer.Option("--perfect", help="The true pose, in place of a model.")
-    ] = False,
+    perfect: Annotated[bool, typer.Option("--perfect", help=PERFECT_HELP)] = False,
     distance: Annotated[float, typer.Option(help="Metres to the person at the start.")] = 2.5,
     flow: Annotated[bool, typer.Option(help="Whether the drone has a Flow deck.")] = True,
+    plain_floor: Annotated[
+        bool, typer.Option("--plain-floor", help="The Flow deck measures no speed until it flies.")
+    ] = False,
+    multiranger: Annotated[bool, typer.Option("--multiranger", help=MULTIRANGER_HELP)] = False,
+    brushless: Annotated[bool, typer.Option("--brushless", help="It has to be armed.")] = False,
 ) -> None:
     """Serve a simulated Crazyflie with its deck, in real time, to any cflib program."""
     from deckpilot.dronesim.crazyflie import Crazyflie
     from deckpilot.dronesim.decks import ModelDeck, PerfectDeck
     from deckpilot.dronesim.server import Server
     from deckpilot.dronesim.world import World
-    from deckpilot.errors import naming
     from deckpilot.evaluate.models import load_model
-    from deckpilot.firmware.wifi import build_id_of
-    from deckpilot.host.flash import read_image
+    from deckpilot.host.flight.model import expected_of
 
-    world = World(Crazyflie(seed, positioning=flow), scenario, seed, distance=distance)
+    drone = Crazyflie(
+        seed,
+        auto_arm=not brushless,
+        positioning=flow,
+        plain_floor=plain_floor,
+        multiranger=multiranger,
+    )
+    world = World(drone, scenario, seed, distance=distance)
     deck: ModelDeck | PerfectDeck = PerfectDeck(world)
     if not perfect:
-        loaded = load_model(model)
-        build_id = int(build_id_of(read_image(model)), 16) if model.is_dir() else 0
-        with naming(model):
-            deck = ModelDeck(world, loaded, build_id)
+        build_id = expected_of(model, loaded := load_model(model)).build_id
+        deck = ModelDeck(world, loaded, int(build_id or "0", 16))
     ports = [port] if deck_port is None else [port, deck_port]
     say = partial(print, flush=True)
     with Server(world, deck, ports, say) as server, suppress(KeyboardInterrupt):

@@ -1,42 +1,51 @@
 """A Crazyflie 2.1 on stock firmware. Angles are radians, with deckpilot's signs."""
 
 import math
-from collections.abc import Callable
 from random import Random
 
-from deckpilot.dronesim.airframe import Airframe, Demand, Estimator, State
+from deckpilot.dronesim.airframe import Airframe, Demand, State
+from deckpilot.dronesim.controller import Controller, Setpoint
+from deckpilot.dronesim.estimator import Estimator
+from deckpilot.dronesim.planner import TICK_SECONDS, Plan, Planner
 from deckpilot.dronesim.supervisor import Info, Supervisor
-from deckpilot.host.drone import Vector
+from deckpilot.firmware.pilot.binding import Vector
 
 _LONGEST_STEP = 0.005
-# The stock gains. Thrust is a share of the motors' range.
-_TILT_GAIN, _TILT_INTEGRAL_GAIN, _MAX_TILT = map(math.radians, (25, 1, 20))
-_CLIMB_GAIN, _CLIMB_INTEGRAL_GAIN = 25_000 / 65_535, 15_000 / 65_535
-_BASE_THRUST, _MIN_THRUST = 36_000 / 65_535, 20_000 / 65_535
-_POSITION_GAIN, _MAX_POSITION_SPEED, _YAW_GAIN = 2.0, 1.1, 6.0
 # At full thrust. A hover thus sags by 0.4 V, and drains a full battery in about 5 minutes.
 _SAG_VOLTS, _DRAIN_VOLTS_PER_SECOND = 0.55, 0.003
-
-_Setpoint = Callable[[State], tuple[Vector, float]]  # the world velocity and yaw rate to fly
+_BRUSHED_LOW_VOLTS, _BRUSHLESS_LOW_VOLTS = 3.2, 3.35
 
 
 class Crazyflie:
-    """It starts on the ground at the origin, facing along x.
+    """It starts on the ground at the origin, facing along x. Without `auto_arm` it is a Brushless.
 
-    `positioning` and `resting_volts` may be changed at any time.
+    It has a Flow deck, or a Lighthouse deck in its place. `positioning` is whether that works; it,
+    `resting_volts` and the Multi-ranger's `ranges` may be changed at any time.
     """
 
     def __init__(
-        self, seed: int, *, auto_arm: bool = True, positioning: bool = True, volts: float = 4.15
+        self,
+        seed: int,
+        *,
+        auto_arm: bool = True,
+        positioning: bool = True,
+        volts: float = 4.15,
+        plain_floor: bool = False,
+        lighthouse: bool = False,
+        multiranger: bool = False,
     ) -> None:
         self.time = 0.0
         self.positioning, self.resting_volts = positioning, volts
-        self.airframe, self.supervisor = Airframe(), Supervisor(auto_arm)
+        self.has_lighthouse, self.has_multiranger = lighthouse, multiranger
+        self.low_volts = _BRUSHED_LOW_VOLTS if auto_arm else _BRUSHLESS_LOW_VOLTS
+        self.ranges = [math.inf] * 5  # front, left, back, right and up
+        self.airframe, self.supervisor, self.planner = Airframe(), Supervisor(auto_arm), Planner()
         self.estimate = State()
-        self._estimator = Estimator(Random(f"estimator/{seed}"))
-        self._setpoint: _Setpoint | None = None
-        self._released = True
-        self._integrals = [0.0, 0.0, 0.0]
+        random = Random(f"estimator/{seed}")
+        self.estimator = Estimator(random, plain_floor=plain_floor, is_absolute=lighthouse)
+        self.is_streamed = False  # then the planner is outranked
+        self._controller, self._next_tick = Controller(), 0.0
+        self._setpoint: Setpoint | None = None
 
     @property
     def true(self) -> State:
@@ -48,35 +57,31 @@ class Crazyflie:
 
     @property
     def info(self) -> Info:
-        return self.supervisor.info
+        return Info(self.supervisor.bits + Info.PLANNER_ACTIVE.value * self.planner.is_active)
 
     def arm(self, armed: bool = True) -> bool:
         return self.supervisor.arm(armed)
 
+    def reset_estimator(self) -> None:
+        self.estimator.reset(self.true)
+
     def set_velocity_world(self, velocity: Vector, yaw_rate: float) -> None:
-        self._command(lambda _: (velocity, yaw_rate))
+        self._stream(Setpoint(velocity, yaw_rate))
 
     def set_hover(self, forward: float, left: float, yaw_rate: float, height: float) -> None:
-        def setpoint(state: State) -> tuple[Vector, float]:
-            x, y = _turned(forward, left, state.yaw)
-            return (x, y, _approach(height - state.position[2])), yaw_rate
-
-        self._command(setpoint)
+        self._stream(Setpoint((forward, left, 0), yaw_rate, height=height, in_body_frame=True))
 
     def set_position(self, position: Vector, yaw: float) -> None:
-        def setpoint(state: State) -> tuple[Vector, float]:
-            x, y, z = (_approach(a - b) for a, b in zip(position, state.position, strict=True))
-            return (x, y, z), _YAW_GAIN * math.remainder(yaw - state.yaw, math.tau)
-
-        self._command(setpoint)
+        self._stream(Setpoint(place=position[:2], height=position[2], yaw=yaw))
 
     def stop(self) -> None:
         """The stop setpoint. Silence after it still locks a drone that has just flown."""
-        self._command(None)
+        self._stream(None)
 
     def notify_setpoint_stop(self) -> None:
-        """Hands over to the idle high-level commander: no thrust, and the watchdog is content."""
-        self._setpoint, self._released = None, True
+        """Hands over to the planner, which asks for no thrust unless it has been given a plan."""
+        self.is_streamed = False
+        self.planner.point = (*self.estimate.position, self.estimate.yaw)
 
     def emergency_stop(self) -> None:
         self.supervisor.lock()
@@ -85,48 +90,33 @@ class Crazyflie:
         count = math.ceil(dt / _LONGEST_STEP - 1e-6)
         for _ in range(count):
             self._step(dt / count)
-        self.time += dt
 
-    def _command(self, setpoint: _Setpoint | None) -> None:
-        self._setpoint, self._released = setpoint, False
+    def _stream(self, setpoint: Setpoint | None) -> None:
+        self._setpoint, self.is_streamed = setpoint, True
+        self.planner.stop()
         self.supervisor.note_setpoint()
 
-    def _step(self, dt: float) -> None:
-        if self._released:
+    def _tick_planner(self) -> None:
+        planner, estimate = self.planner, self.estimate
+        planner.tick((*estimate.position, estimate.yaw), estimate.velocity)
+        if not self.is_streamed and planner.plan is not Plan.DISABLED:
+            x, y, z, yaw = planner.point
+            self._setpoint = (
+                Setpoint(place=(x, y), height=z, yaw=yaw) if planner.is_active else None
+            )
             self.supervisor.note_setpoint()
-        demand = self._control(dt)
+
+    def _step(self, dt: float) -> None:
+        can_fly = self.supervisor.can_fly
+        if self.time >= self._next_tick - 1e-9:
+            self._next_tick += TICK_SECONDS
+            if can_fly:
+                self._tick_planner()
+        demand = self._controller.demand(self._setpoint if can_fly else None, self.estimate, dt)
+        if self.supervisor.levels_out:
+            demand = Demand(demand.thrust)
         self.supervisor.step(demand.thrust > 0, dt)
         self.airframe.step(demand, self.estimate, dt)
-        self.estimate = self._estimator.step(self.true, self.positioning, dt)
+        self.estimate = self.estimator.step(self.airframe.state, self.positioning, dt)
         self.resting_volts -= _DRAIN_VOLTS_PER_SECOND * self.airframe.thrust * dt
-
-    def _control(self, dt: float) -> Demand:
-        if not (self._setpoint and self.supervisor.armed):
-            self._integrals = [0.0, 0.0, 0.0]
-            return Demand()
-        state, integrals = self.estimate, self._integrals
-        velocity, yaw_rate = self._setpoint(state)
-        x, y, up = (a - b for a, b in zip(velocity, state.velocity, strict=True))
-        forward, left = _turned(x, y, -state.yaw)
-        for axis, error in enumerate((forward, left, up)):
-            integrals[axis] += error * dt
-        thrust = _BASE_THRUST + _CLIMB_GAIN * up + _CLIMB_INTEGRAL_GAIN * integrals[2]
-        thrust = min(max(thrust, _MIN_THRUST), 1)
-        if self.supervisor.levels_out:
-            return Demand(thrust)
-        pitch = _limited(_TILT_GAIN * forward + _TILT_INTEGRAL_GAIN * integrals[0], _MAX_TILT)
-        roll = -_limited(_TILT_GAIN * left + _TILT_INTEGRAL_GAIN * integrals[1], _MAX_TILT)
-        return Demand(thrust, pitch, roll, yaw_rate)
-
-
-def _limited(value: float, limit: float) -> float:
-    return min(max(value, -limit), limit)
-
-
-def _approach(error: float) -> float:
-    return _limited(_POSITION_GAIN * error, _MAX_POSITION_SPEED)
-
-
-def _turned(x: float, y: float, angle: float) -> tuple[float, float]:
-    cos, sin = math.cos(angle), math.sin(angle)
-    return cos * x - sin * y, sin * x + cos * y
+        self.planner.time = self.time = self.time + dt

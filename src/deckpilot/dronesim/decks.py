@@ -1,14 +1,15 @@
 """Three AI-decks with one interface: a model in the loop, the firmware image, or the truth."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
 from onnx import ModelProto
 
 from deckpilot import geometry
+from deckpilot.dronesim.airframe import turned
 from deckpilot.dronesim.emulated_deck import FRAME_RATE, EmulatedDeck, Pixels
 from deckpilot.dronesim.world import World
 from deckpilot.errors import DeckpilotError
@@ -69,7 +70,7 @@ class ModelDeck(EmulatedDeck):
 
 
 class PerfectDeck(EmulatedDeck):
-    """The true pose, with the usual delays, for as long as the head's centre is in the crop."""
+    """The true pose of the nearest head whose centre is in the crop, with the usual delays."""
 
     def __init__(self, world: World) -> None:
         super().__init__(world, Trait.POSE | Trait.PRESENCE | Trait.TAKES_PITCH)
@@ -78,19 +79,23 @@ class PerfectDeck(EmulatedDeck):
         self, time: float, pixels: Pixels, pitch: float, roll: float, crop_row: int
     ) -> Sequence[float]:
         time, state = self.world.seen_from(time)
-        pose = geometry.relative_pose(*self.world.head(time), np.array(state.position), state.yaw)
-        row, column = geometry.project(pose[:3], state.pitch, state.roll)
-        rows, columns = geometry.INPUT_SIZE
-        in_crop = 0 <= row - crop_row <= rows and 0 <= column <= columns
-        is_seen = bool(in_crop) and not self.world.is_hidden(time)
-        return [*(pose * is_seen), is_seen]
+        (rows, columns), seen = geometry.INPUT_SIZE, []
+        for head, heading in self.world.heads(time, hidden=False):
+            x, y, z = (a - b for a, b in zip(head, state.position, strict=True))
+            position = *turned(x, y, -state.yaw), z
+            row, column = geometry.project(position, state.pitch, state.roll)
+            if 0 <= row - crop_row <= rows and 0 <= column <= columns:
+                phi = math.remainder(heading - state.yaw - math.pi, math.tau)
+                seen.append([*position, phi, 1.0])
+        return min(seen, key=lambda pose: math.hypot(*pose[:2]), default=[0.0] * 5)
 
 
 class FirmwareDeck:
     """The flash image on the simulated chip, booted before the world's time goes on."""
 
     def __init__(self, world: World, folder: Path) -> None:
-        self._image, self._inbox = RunningImage(folder), list[Message]()
+        self._image = RunningImage(folder, lighthouse=world.drone.has_lighthouse)
+        self._inbox = list[Message]()
         self._image.boot()
         self._image.send(SetCamera(FRAME_RATE, 0, 0))
         self._image.run(0.02)

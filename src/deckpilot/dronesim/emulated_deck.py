@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot import geometry
-from deckpilot.dronesim.attitude_history import STALE_US, AttitudeHistory
 from deckpilot.dronesim.world import EXPOSURE_SECONDS, World
 from deckpilot.firmware import messages as m
+from deckpilot.firmware.attitude import AttitudeHistory
+from deckpilot.firmware.native import micros
 from deckpilot.firmware.wire import OVERHEAD
 from deckpilot.gap8.cpx import MAX_PAYLOAD
 
@@ -20,6 +21,7 @@ Pixels = Callable[[], NDArray[np.uint8]]
 
 _ROWS, _COLUMNS = geometry.BINNED_SIZES[0]
 _LINE_SECONDS, _INFERENCE_SECONDS, _SILENCE_SECONDS = 36e-6, 0.0043, 2.0
+_UNRENDERED_BRIGHTNESS = 100  # until a frame has been rendered, which perfect perception saves
 _PART_PIXELS = MAX_PAYLOAD - OVERHEAD - 12
 
 
@@ -33,6 +35,7 @@ class EmulatedDeck(ABC):
         self._camera = m.SetCamera(FRAME_RATE, 2, 0)
         self._crop = m.SetCrop(0, geometry.CENTRE_CROP_ROW)
         self._token = self._frames = self._refused = self._stream_every = self._streamed = 0
+        self._brightness = _UNRENDERED_BRIGHTNESS
         self._outbox: list[tuple[float, m.Message]] = []
 
     @abstractmethod
@@ -70,14 +73,14 @@ class EmulatedDeck(ABC):
     def _obey(self, message: m.Message) -> bool:
         match message:
             case m.Attitude():
-                return self._attitude.add(message, _micros(self._time))
+                return self._attitude.add(message, self._time)
             case m.StatusRequest():
                 self._token = message.token
             case m.SetCamera(rate, gain, exposure) if (
                 5 <= rate <= 90 and exposure <= 200_000 and (gain in (1, 2, 4, 8) or not exposure)
             ):
                 self._camera = m.SetCamera(rate, gain if exposure else self._camera.gain, exposure)
-            case m.SetCrop(0 | 1, row) if row <= geometry.LAST_CROP_ROW:
+            case m.SetCrop(0 | 1 as gimbal, row) if gimbal or row <= geometry.LAST_CROP_ROW:
                 self._crop = message
             case m.SetStream():
                 self._stream_every = message.every
@@ -86,18 +89,17 @@ class EmulatedDeck(ABC):
         return True
 
     def _status(self) -> m.Status:
-        seen = self.world.frame(self._time) if self._frames else np.zeros(1)
         return m.Status(
             token=self._token,
             build_id=self.build_id,
-            now_us=_micros(self._time) % 2**32,
+            now_us=micros(self._time),
             stages=int(~m.Stage(m.Stage.CAMERA * self.camera_stalled)),
             traits=int(self.traits),
             frame_rate=self._camera.frame_rate,
             gain=self._camera.gain,
-            exposure_us=_micros(self._exposure),
+            exposure_us=micros(self._exposure),
             automatic_exposure=int(not self._camera.exposure_us),
-            brightness=int(seen.mean()),
+            brightness=self._brightness,
             gimbal=int(self._crop.gimbal),
             crop_row=self._crop.row,
             frames=self._frames,
@@ -110,21 +112,21 @@ class EmulatedDeck(ABC):
     def _infer(self, captured: float) -> None:
         row = self._crop_row(captured)
         exposed, finished = self._exposed(captured, row), captured + _INFERENCE_SECONDS
-        pitch, roll, age = self._attitude.at(_micros(exposed))
-        pixels = cache(lambda: self.world.frame(exposed, self._exposure))
+        pitch, roll, age, is_stale = self._attitude.at(exposed)
+        pixels = cache(lambda: self._render(exposed))
         outputs = np.array(self.predict(exposed, pixels, pitch, roll, row), "<f4")
-        flags = m.Flag.STALE_ATTITUDE * (age > STALE_US)
-        flags += m.Flag.NO_PEER_CLOCK * (self._attitude.clock_id is None)
+        flags = m.Flag.STALE_ATTITUDE * is_stale
+        flags += m.Flag.NO_PEER_CLOCK * (not self._attitude.has_peer_clock)
         shown = self.world.seen_from(exposed)[0]
         flags += m.Flag.REPEATED_FRAME * (shown == self._shown)
         self._shown = shown
-        times = [_micros(moment) % 2**32 for moment in (exposed, captured, finished)]
+        times = [micros(moment) for moment in (exposed, captured, finished)]
         prediction = m.Prediction(
             frame=self._frames,
             exposed_us=times[0],
             captured_us=times[1],
             finished_us=times[2],
-            peer_exposed_us=self._attitude.on_peer_clock(_micros(exposed)),
+            peer_exposed_us=self._attitude.on_peer_clock(exposed),
             attitude_age_us=age,
             pitch=pitch,
             roll=roll,
@@ -139,19 +141,17 @@ class EmulatedDeck(ABC):
                 part = m.FramePart(self._frames, at, _ROWS, _COLUMNS, data[at : at + _PART_PIXELS])
                 self._outbox.append((finished, part))
 
+    def _render(self, exposed: float) -> NDArray[np.uint8]:
+        pixels = self.world.frame(exposed, self._exposure)
+        self._brightness = int(pixels.mean())
+        return pixels
+
     def _crop_row(self, captured: float) -> int:
         if not self._crop.gimbal:
             return self._crop.row
-        row = geometry.CENTRE_CROP_ROW
-        pitch, _, age = self._attitude.at(_micros(self._exposed(captured, row)))
-        if age <= STALE_US:
-            row = round(row - geometry.FOCAL_PIXELS * math.tan(pitch))
-        return min(max(row, 0), geometry.LAST_CROP_ROW)
+        middle = self._exposed(captured, geometry.CENTRE_CROP_ROW)
+        return self._attitude.gimbal_row(middle, self._crop.row)
 
     def _exposed(self, captured: float, crop_row: int) -> float:
         rows_after = _ROWS - 1 - crop_row - geometry.INPUT_SIZE[0] // 2
         return captured - rows_after * _LINE_SECONDS - self._exposure / 2
-
-
-def _micros(seconds: float) -> int:
-    return round(seconds * 1e6)

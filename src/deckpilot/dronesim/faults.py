@@ -28,19 +28,27 @@ class Failure(StrEnum):
     LOW_BATTERY = "low-battery"
     NO_POSITION = "no-position"
     FULL_DISK = "full-disk"
-    RADIO_LOSS = "radio-loss"
+    RADIO_LOSS = "radio-loss"  # for good, it stands for a dead host too
 
 
 @dataclass(frozen=True)
 class Fault:
-    """`start` is on the scenario's clock. A battery does not recover, nor does a log."""
+    """`start` is on the scenario's clock, or with `from_launch` counts from before the take-off.
+
+    A battery does not recover, nor does a log.
+    """
 
     failure: Failure
     start: float = FROM_POWER_ON
     seconds: float | None = None  # None is for good
+    from_launch: bool = False
 
     def holds(self, world: World) -> bool:
-        began = 0.0 if self.start == FROM_POWER_ON else world.began + self.start
+        began = (
+            0.0
+            if self.start == FROM_POWER_ON
+            else self.start + (0 if self.from_launch else world.began)
+        )
         return began <= world.time < began + (self.seconds or math.inf)
 
 

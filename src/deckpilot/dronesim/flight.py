@@ -3,30 +3,35 @@
 import math
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from deckpilot.dronesim.airframe import RESTING_HEIGHT
 from deckpilot.dronesim.crazyflie import Crazyflie
 from deckpilot.dronesim.decks import Perception, deck_for
 from deckpilot.dronesim.faults import Failure, Fault, FillingLog
+from deckpilot.dronesim.planner import Plan
 from deckpilot.dronesim.rig import TICK_SECONDS, Rig
 from deckpilot.dronesim.world import World
-from deckpilot.firmware.follower_settings import PRESETS
-from deckpilot.firmware.following import Phase
+from deckpilot.firmware.follower_settings import FollowerSettings
 from deckpilot.firmware.messages import Prediction
+from deckpilot.firmware.pilot.binding import Phase
 from deckpilot.geometry import Doubles
-from deckpilot.host.flight import FlightPlan, Progress, fly
+from deckpilot.host.flight import Ending, FlightPlan, Progress, fly
+from deckpilot.host.flight.plan import PLANS
 from deckpilot.host.flight.signals import Interrupts
 
-PAPER_SECONDS = 10.0
-PAPER_PLAN = FlightPlan(replace(PRESETS["paper"], duration=PAPER_SECONDS))
+PAPER_PLAN = PLANS["paper"]
+PAPER_SECONDS = PAPER_PLAN.settings.duration
 _SAMPLE_SECONDS = 0.02
+_SWITCHED_ON_SECONDS = 10.0  # before the flight, in which an estimate on a plain floor is lost
 _SETTLING_SECONDS = 3.0  # long enough for the watchdog and a fall
 _CRASH_SPEED = 1.5  # m/s downwards, as after a drop of 11 cm
+_NOBODY = [((math.nan,) * 3, math.nan)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +40,17 @@ class Trajectory:
 
     time: Doubles
     drone: Doubles  # rows of x, y, z, yaw, pitch, roll
-    head: Doubles  # rows of x, y, z, heading
+    heads: Doubles  # for each time and person: x, y, z, heading; NaN in an empty room
     phase: tuple[Phase, ...]
 
     @property
+    def head(self) -> Doubles:
+        """Of the person to follow."""
+        return self.heads[:, 0]
+
+    @property
     def distance(self) -> Doubles:
-        """To the head, horizontally."""
+        """To that head, horizontally."""
         return np.asarray(np.linalg.norm(self.head[:, :2] - self.drone[:, :2], axis=1))
 
     @property
@@ -58,105 +68,130 @@ class Shot(NamedTuple):
 class Flight:
     """The errors are means over the last second before the landing began, held or following.
 
-    They are None if it never got past the take-off.
+    They are None if it never got past the take-off, or if nobody is there.
     """
 
     distance_error_m: float | None
     altitude_error_m: float | None
-    closest_m: float  # to the head's centre, at any time
-    ended: str  # landed, refused, motors cut or crashed
+    closest_m: float | None  # to any head's centre, at any time
+    farthest_m: float  # from the take-off point, horizontally
+    highest_m: float
+    fastest_m_s: float  # horizontally
+    clearance_m: float  # from the propellers to walls and furniture
+    ended: str  # landed, refused, hovering, motors cut, collided or crashed
     reason: str
     trajectory: Trajectory
     frames: list[Shot]
     log: Path | None
 
     def summary(self) -> dict[str, float | str | None]:
-        names = "distance_error_m", "altitude_error_m", "closest_m", "ended", "reason"
-        return {name: getattr(self, name) for name in names}
+        bulky = "trajectory", "frames", "log"
+        return {name: value for name, value in vars(self).items() if name not in bulky}
 
 
 def simulate(
     model: Perception,
     scenario: str = "stand",
     seed: int = 0,
-    plan: FlightPlan = PAPER_PLAN,
+    plan: FlightPlan = PLANS["safe"],
     log: Path | None = None,
     faults: Sequence[Fault] = (),
     *,
     subject: int | None = None,
-    distance: float = 6.0,
+    distance: float | None = None,
+    drone: Crazyflie | None = None,
     frame_rate: float = 0,
+    blind_landing: bool = False,
     interrupts: Interrupts | None = None,
     watch: Callable[[Progress], None] = lambda _: None,
 ) -> Flight:
     """`model` is an ONNX model, `Firmware(build_folder)`, or None for perfect perception.
 
-    `frame_rate` is how many camera frames a second the result keeps. A plan with no duration gets
-    the paper's, and a model with no presence output flies blind for that long.
+    `distance` replaces the plan's `start_distance`, and `drone` the usual one, which has a Flow
+    deck and stands on a plain floor. `frame_rate` is how many camera frames a second are kept.
+    A landing uses no prediction, so with `blind_landing` none is computed.
     """
-    seconds = plan.settings.duration or plan.blind_seconds or PAPER_SECONDS
-    plan = replace(
-        plan,
-        settings=replace(plan.settings, duration=seconds),
-        blind_seconds=seconds if plan.blind_seconds is None else plan.blind_seconds,
-    )
-    settings, drone = plan.settings, Crazyflie(seed)
+    settings, drone = plan.settings, drone or Crazyflie(seed, plain_floor=True)
+    for _ in range(round(_SWITCHED_ON_SECONDS / 0.1)):
+        drone.estimator.step(drone.true, drone.positioning, 0.1)
     world = World(
         drone,
         scenario,
         seed,
         subject=subject,
-        distance=distance,
+        distance=distance or plan.start_distance,
         take_off_height=settings.take_off_height,
     )
     rig = Rig(world, deck_for(model, world), seed, faults)
-    recorder = _Recorder(world, rig, frame_rate, watch)
+    recorder = _Recorder(world, rig, frame_rate)
     rig.on_tick = recorder.sample
+
+    def follow(progress: Progress) -> None:
+        recorder.phase = progress.phase
+        rig.is_blind |= blind_landing and progress.phase is Phase.LANDING
+        watch(progress)
+
     with (
         tempfile.TemporaryDirectory() as scratch,
         FillingLog(
             log or Path(scratch, "flight.csv"), lambda: Failure.FULL_DISK in rig.failures
         ) as flight_log,
     ):
-        ending = fly(rig, rig, plan, flight_log, interrupts or Interrupts(), recorder.watch)
-    recorder.phase = Phase.REFUSED if ending.ended == "refused" else Phase.LANDED
-    ended_at = aloft_at = world.time
-    while world.time < min(aloft_at + 0.2, ended_at + _SETTLING_SECONDS):
-        rig.tick()
-        aloft_at = aloft_at if drone.airframe.on_ground else world.time
-
-    ended = ending.ended
-    if ended == "landed" and drone.airframe.hardest_impact > _CRASH_SPEED:
-        ended = "crashed"
+        ending = fly(rig, rig, plan, flight_log, interrupts or Interrupts(), follow)
+    ending = _true_ending(ending, world, rig)
     path = recorder.trajectory()
-    last = _last_second(path)
-    errors = path.distance - settings.distance, path.height_above_head - settings.height_offset
-    distance_error, altitude_error = (
-        float(abs(e[last]).mean()) if last.any() else None for e in errors
-    )
-    closest = float(np.hypot(path.distance, path.height_above_head).min())
-    kept = flight_log.path if log else None
+    apart = np.linalg.norm(path.heads[..., :3] - path.drone[:, None, :3], axis=2)
     return Flight(
-        distance_error, altitude_error, closest, ended, ending.reason, path, recorder.frames, kept
+        *_errors(path, settings),
+        closest_m=float(apart.min()) if world.actors else None,
+        farthest_m=float(np.hypot(*path.drone.T[:2]).max()),
+        highest_m=float(path.drone[:, 2].max()),
+        fastest_m_s=recorder.fastest,
+        clearance_m=world.clearance,
+        ended=ending.ended,
+        reason=ending.reason,
+        trajectory=path,
+        frames=recorder.frames,
+        log=flight_log.path if log else None,
     )
 
 
-def _last_second(path: Trajectory) -> NDArray[np.bool_]:
-    aloft = np.isin(path.phase, (Phase.FOLLOWING, Phase.HOLDING))
-    return np.asarray(aloft & (path.time > path.time.max(initial=-math.inf, where=aloft) - 1))
+def _true_ending(told: Ending, world: World, rig: Rig) -> Ending:
+    """Lets time run on until the drone rests, or plainly never will."""
+    drone, busy_at = world.drone, world.time
+    resting = 0.0
+    while resting < 0.2 and world.time < busy_at + _SETTLING_SECONDS:
+        rig.tick()
+        is_landing = drone.planner.plan is Plan.LANDING and drone.supervisor.can_fly
+        busy_at = world.time if is_landing else busy_at
+        resting = resting + TICK_SECONDS if drone.airframe.on_ground and not is_landing else 0
+    if world.has_collided:
+        return Ending("collided", "it touched a wall or furniture")
+    if drone.airframe.hardest_impact > _CRASH_SPEED and told.ended != "motors cut":
+        return Ending("crashed", told.reason)
+    if told.ended in ("landed", "link lost"):
+        is_down = drone.airframe.on_ground and not drone.planner.is_active
+        return Ending("landed" if is_down else "hovering", told.reason)
+    return told
+
+
+def _errors(path: Trajectory, settings: FollowerSettings) -> tuple[float | None, float | None]:
+    aloft = np.isin(path.phase, (Phase.FOLLOWING, Phase.HOLDING)) & np.isfinite(path.distance)
+    last = aloft & (path.time > path.time.max(initial=-math.inf, where=aloft) - 1)
+    if not last.any():
+        return None, None
+    limits = RESTING_HEIGHT + settings.floor, RESTING_HEIGHT + settings.ceiling
+    height = np.clip(path.head[last, 2] + settings.height_offset, *limits)
+    distance_error = abs(path.distance[last] - settings.distance).mean()
+    return float(distance_error), float(abs(path.drone[last, 2] - height).mean())
 
 
 class _Recorder:
-    def __init__(
-        self, world: World, rig: Rig, frame_rate: float, watch: Callable[[Progress], None]
-    ) -> None:
-        self.phase, self.frames = Phase.WAITING, list[Shot]()
-        self._world, self._rig, self._frame_rate, self._watch = world, rig, frame_rate, watch
+    def __init__(self, world: World, rig: Rig, frame_rate: float) -> None:
+        self.phase, self.frames, self.fastest = Phase.WAITING, list[Shot](), 0.0
+        self._heads = list[list[tuple[float, ...]]]()
+        self._world, self._rig, self._frame_rate = world, rig, frame_rate
         self._rows, self._phases = list[list[float]](), list[Phase]()
-
-    def watch(self, progress: Progress) -> None:
-        self.phase = progress.phase
-        self._watch(progress)
 
     def sample(self) -> None:
         world = self._world
@@ -164,11 +199,13 @@ class _Recorder:
             return
         if len(self.frames) < world.time * self._frame_rate:
             self.frames.append(Shot(len(self._rows), world.frame(world.time), self._rig.prediction))
-        state, (head, heading) = world.drone.true, world.head(world.time)
-        self._rows.append([world.time, *state.position, *state[2:5], *head, heading])
+        state = world.drone.true
+        self._rows.append([world.time, *state.position, *state[2:5]])
+        self._heads.append([(*head, way) for head, way in world.heads(world.time) or _NOBODY])
         self._phases.append(self.phase)
+        self.fastest = max(self.fastest, math.hypot(*state.velocity[:2]))
 
     def trajectory(self) -> Trajectory:
         rows, began = np.array(self._rows), self._world.began
         time = rows[:, 0] - (began if began < math.inf else 0)
-        return Trajectory(time, rows[:, 1:7], rows[:, 7:], tuple(self._phases))
+        return Trajectory(time, rows[:, 1:], np.array(self._heads), tuple(self._phases))

@@ -162,7 +162,9 @@ class Server(ExitStack):
         drone = self.world.drone
         facts = {f"ignoring {what}, which are not simulated" for what in self.crtp.unsupported}
         facts.add("on the ground" if drone.airframe.on_ground else "in the air")
-        if drone.info & Info.LOCKED:
+        if self.world.has_collided:
+            facts.add("collided with a wall or furniture; restart the simulator")
+        elif drone.info & Info.LOCKED:
             facts.add("locked, as by a watchdog or an emergency stop; restart the simulator")
         for fact in sorted(facts - self._reported):
             self._report(f"{self.world.time:7.1f} s  {fact}")

@@ -1,45 +1,37 @@
-"""A drone and a person in a room. The world's frame is the one that the drone starts in."""
+"""A drone and people in a room. The world's frame is the one that the drone starts in."""
 
 import math
 from bisect import bisect_left
 from collections import deque
-from dataclasses import replace
-from functools import cached_property, lru_cache
 from random import Random
 
 import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot import geometry
-from deckpilot.dronesim.airframe import RESTING_HEIGHT, State
+from deckpilot.dronesim.actors import Actor
+from deckpilot.dronesim.airframe import RADIUS, RESTING_HEIGHT, State
 from deckpilot.dronesim.crazyflie import Crazyflie
-from deckpilot.dronesim.scenarios import (
-    DOORWAY_ASIDE,
-    DOORWAY_WIDTH,
-    WALK_RADIUS,
-    Act,
-    Scenario,
-    act,
-)
+from deckpilot.dronesim.rooms import obstacles_in, room_for
+from deckpilot.dronesim.scenarios import Scenario, script_for
 from deckpilot.errors import DeckpilotError
-from deckpilot.geometry import Doubles
+from deckpilot.firmware.pilot.binding import Vector
+from deckpilot.host.flight.plan import FlightPlan
 from deckpilot.scene import postures
 from deckpilot.scene.camera import Viewpoint, random_camera
-from deckpilot.scene.people import Figure, random_person
-from deckpilot.scene.places import Place, room
 from deckpilot.scene.renderer import render
-from deckpilot.scene.solids import BOX, Material, Solids
 
 EXPOSURE_SECONDS = 0.01
 _REMEMBERED_STEPS = 400
-_BEHIND_DRONE, _BEHIND_PERSON = 1.2, 2 * WALK_RADIUS + 0.4
+_CLEARANCE_STEP, _RANGING_SECONDS = 0.01, 0.1
+_USUAL = FlightPlan()
 
 
 class World:
-    """`seed` draws the room, the lens, the noise and, unless `subject` is given, the person.
+    """`seed` draws the scene, the lens, the noise and, unless `subject` is given, the people.
 
     None of them can occur in a rendered data set. The scenario's time starts when the drone is
-    within 5 cm of `take_off_height`.
+    within 5 cm of `take_off_height`. A drone that touches a wall or furniture stops its motors.
     """
 
     def __init__(
@@ -49,8 +41,8 @@ class World:
         seed: int,
         *,
         subject: int | None = None,
-        distance: float = 6.0,
-        take_off_height: float = 0.5,
+        distance: float = _USUAL.start_distance,
+        take_off_height: float = _USUAL.settings.take_off_height,
     ) -> None:
         if scenario not in tuple(Scenario):
             raise DeckpilotError(f"there is no scenario {scenario!r}; use {', '.join(Scenario)}")
@@ -58,20 +50,22 @@ class World:
             raise DeckpilotError("the person must start 1 to 10 m from the drone")
         self.drone, self.scenario = drone, Scenario(scenario)
         self.began = math.inf  # when the scenario's time started, on the drone's clock
+        self.clearance = math.inf  # the least so far, from the propellers to walls and furniture
         self._seed, self._begin_height = seed, RESTING_HEIGHT + take_off_height - 0.05
 
-        own = Random(f"flight/subject/{seed if subject is None else subject}")
-        self.stature = own.uniform(1.65, 1.85)
-        self._person = random_person(own, self.stature)
         random = Random(f"flight/run/{seed}")
-        self._standing = postures.standing(random, gestures=False)
-        self._kneel = postures.kneel(random, upright=True)
-        self._spot = distance, random.uniform(-0.3, 0.3)
-        self._heading, self._side = math.pi + random.uniform(-0.15, 0.15), random.choice((-1, 1))
+        stance = postures.standing(random, gestures=False), postures.kneel(random, upright=True)
+        script = script_for(self.scenario, random, distance)
+        name = f"flight/subject/{seed if subject is None else subject}"
+        self.actors = [
+            Actor(role, Random(name + "/other" * index), *stance)
+            for index, role in enumerate(script.roles)
+        ]
         self._camera = random_camera(random)
-        self._half_length = (_BEHIND_DRONE + distance + _BEHIND_PERSON) / 2
-        self._into_room = np.array([_BEHIND_DRONE - self._half_length, 0, 0])
-        self._posed = lru_cache(8)(self._pose)
+        self._place = room_for(script, Random(f"flight/room/{seed}"))
+        self._obstacles = obstacles_in(self._place)
+        self._measured_at: Vector = (math.inf, 0.0, 0.0)
+        self._slack, self._ranged = 0.0, -math.inf
         self._past = deque([(drone.time, drone.true)], _REMEMBERED_STEPS)
         self._frozen: tuple[float, State] | None = None
 
@@ -79,26 +73,30 @@ class World:
     def time(self) -> float:
         return self.drone.time
 
+    @property
+    def has_collided(self) -> bool:
+        return self.clearance <= 0
+
     def step(self, dt: float) -> None:
         """Steps the drone too. Keep `dt` to 10 ms or less: frames are seen from these moments."""
         self.drone.step(dt)
-        self._past.append((self.time, self.drone.true))
-        if self.began == math.inf and self.drone.true.position[2] > self._begin_height:
+        state = self.drone.true
+        self._past.append((self.time, state))
+        if self.began == math.inf and state.position[2] > self._begin_height:
             self.began = self.time
+        if math.dist(state.position, self._measured_at) > self._slack and not self.has_collided:
+            self._measure_clearance(state)
+        if self.drone.has_multiranger and self.time - self._ranged >= _RANGING_SECONDS:
+            self._measure_ranges(state)
 
     def freeze_camera(self, frozen: bool) -> None:
         """While it is frozen, the camera repeats one frame, noise and all."""
         self._frozen = (self._frozen or self._past[-1]) if frozen else None
 
-    def head(self, time: float) -> tuple[Doubles, float]:
-        """The true centre of the head, and the heading."""
-        now = self._act(time)
-        height = self._posed(now.kneeling, now.stride_phase, now.vigour).head[2]
-        x, y, heading = self._placement(now)
-        return np.array([x, y, height]), heading
-
-    def is_hidden(self, time: float) -> bool:
-        return self._act(time).aside > DOORWAY_ASIDE - DOORWAY_WIDTH / 2
+    def heads(self, time: float, *, hidden: bool = True) -> list[tuple[Vector, float]]:
+        """Each head's true centre and heading. The first is that of the person to follow."""
+        time -= self.began
+        return [one.head(time) for one in self.actors if hidden or not one.act(time).is_hidden]
 
     def seen_from(self, time: float) -> tuple[float, State]:
         """The moment that a frame exposed at a recent `time` shows, and the drone's state then."""
@@ -118,36 +116,22 @@ class World:
         yaw_rate, pitch_rate, _ = state.rates
         pixels = self._camera.focal * exposure
         smear = -pitch_rate * pixels, yaw_rate * pixels
-        view = Viewpoint(
-            self._into_room + state.position, state.yaw, state.pitch, state.roll, smear
-        )
-        now = self._act(time)
-        x, y, heading = self._placement(now)
-        figure = self._posed(now.kneeling, now.stride_phase, now.vigour)
-        figure = figure.moved(x + self._into_room[0], y, heading)
+        view = Viewpoint(np.array(state.position), state.yaw, state.pitch, state.roll, smear)
+        figures = [actor.figure(time - self.began) for actor in self.actors]
         noise = np.random.default_rng(Random(f"{self._seed}/{time:.6f}").getrandbits(64))
         margin = (geometry.BINNED_SIZES[0][0] - geometry.FRAME_SIZE[0]) // 2
-        return np.pad(render(self._place, [figure], view, self._camera, noise), margin, "edge")
+        return np.pad(render(self._place, figures, view, self._camera, noise), margin, "edge")
 
-    @cached_property
-    def _place(self) -> Place:
-        random = Random(f"flight/room/{self._seed}")
-        free = self._half_length, random.uniform(3.3, 4.5)
-        place = room(random, free, tidy=random.random() < 0.5)
-        if self.scenario is not Scenario.LEAVE:
-            return place
-        doorway, (x, y, _) = Solids(), self._placement(Act(aside=DOORWAY_ASIDE))
-        base = x + self._into_room[0], y, 0
-        doorway.stand(BOX, base, (1.2, DOORWAY_WIDTH + 0.3, 2.3), Material(0.5))
-        return replace(place, solids=np.vstack([place.solids, doorway.packed()]))
+    def _measure_clearance(self, state: State) -> None:
+        now = max(float(self._obstacles.distances(state.position).min()) - RADIUS, 0.0)
+        self.clearance = min(self.clearance, now)
+        self._measured_at, self._slack = state.position, max(now - self.clearance, _CLEARANCE_STEP)
+        if self.has_collided:
+            self.drone.emergency_stop()
+            self.drone.airframe.state = state._replace(velocity=(0, 0, 0), pitch=0, roll=0)
 
-    def _act(self, time: float) -> Act:
-        return act(self.scenario, time - self.began)
-
-    def _placement(self, now: Act) -> tuple[float, float, float]:
-        x, y = self._spot
-        return x + now.away, y + self._side * now.aside, self._heading - self._side * now.turned
-
-    def _pose(self, kneeling: float, stride_phase: float, vigour: float) -> Figure:
-        posture = self._standing + kneeling * self._kneel + postures.stride(stride_phase, vigour)
-        return self._person.posed(posture)
+    def _measure_ranges(self, state: State) -> None:
+        forward, left, up = geometry.rotation(state.yaw, state.pitch, state.roll).T
+        beams = forward, left, -forward, -left, up
+        self.drone.ranges = [self._obstacles.beam(state.position, beam) for beam in beams]
+        self._ranged = self.time

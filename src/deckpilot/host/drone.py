@@ -1,29 +1,23 @@
-"""What a flight needs of a drone and a deck, whether real or simulated."""
+"""What a flight needs of a drone and of the link to its deck, whether real or simulated."""
 
-from dataclasses import dataclass
 from typing import Protocol
 
 from deckpilot.firmware.messages import Message
+from deckpilot.firmware.pilot.binding import DroneState, Vector
 
-Vector = tuple[float, float, float]
-
-
-@dataclass(frozen=True)
-class DroneState:
-    """The drone's own estimate, in metres and radians, with deckpilot's signs."""
-
-    time: float  # when it was estimated, on `Drone.now`'s clock
-    position: Vector
-    yaw: float
-    pitch: float
-    roll: float
-    battery_volts: float
-    position_valid: bool
-    can_fly: bool = True  # False once the supervisor has locked it, or it has tumbled
+POSITION_GAIN = 2.0  # of the stock position loop, per second
 
 
 class Drone(Protocol):
-    """No method blocks for long, or raises because the link is lost."""
+    """A Crazyflie's high-level commander. No method blocks for long, or raises on a lost link."""
+
+    @property
+    def control_problem(self) -> str | None:
+        """Why it would not fly its goals as the stock firmware does."""
+
+    @property
+    def has_replied(self) -> bool:
+        """To the latest `go_to`."""
 
     def now(self) -> float:
         """Seconds on a clock that never goes back."""
@@ -32,10 +26,15 @@ class Drone(Protocol):
         """Wait for a newer state, which comes 100 times a second. This is where time passes."""
 
     def arm(self) -> None:
-        """Called once, before the first velocity."""
+        """On the ground: arm, and end the priority that an earlier client's setpoints left."""
 
-    def send_velocity(self, velocity: Vector, yaw_rate: float) -> None:
-        """In the world frame; the yaw rate is in radians a second, to the left."""
+    def reset_estimator(self) -> None: ...
+
+    def go_to(self, position: Vector, yaw: float) -> None:
+        """Make this the goal of the position loop, at once."""
+
+    def land(self, height: float, seconds: float) -> None:
+        """From the present goal straight down to `height`, and then stop the motors."""
 
     def stop(self) -> None:
         """On the ground: end the motors, and leave the drone able to fly again."""
@@ -43,7 +42,7 @@ class Drone(Protocol):
     def emergency_stop(self) -> None: ...
 
 
-class Deck(Protocol):
+class MessageLink(Protocol):
     """Neither method blocks or raises; a link that is down just carries nothing."""
 
     def send(self, message: Message) -> None: ...

@@ -7,32 +7,27 @@ from contextlib import suppress
 from pathlib import Path
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.firmware.messages import Prediction, Status, StatusRequest
-from deckpilot.host.drone import Deck
+from deckpilot.firmware.messages import Prediction, Status
+from deckpilot.host.deck import Deck
+from deckpilot.host.drone import MessageLink
 
 FORMAT_VERSION = 1
-_POLL_SECONDS, _REQUEST_SECONDS, _PATIENCE_SECONDS = 0.005, 0.5, 5.0
+_POLL_SECONDS, _PATIENCE_SECONDS = 0.005, 5.0
 
 
-def listen(deck: Deck, path: Path, seconds: float = math.inf) -> int:
+def listen(link: MessageLink, path: Path, seconds: float = math.inf) -> int:
     """Write a new CSV with a row for each prediction, until the time is up or Ctrl-C.
 
     Returns the number of rows. Each reaches the disk at once.
     """
     if path.exists():
         raise DeckpilotError(f"{path} exists already; give the name of a new file")
-    start, asked, rows = time.monotonic(), -math.inf, 0
-    status: Status | None = None
+    deck, start, rows = Deck(link), time.monotonic(), 0
     with suppress(KeyboardInterrupt):
         while (now := time.monotonic() - start) < (seconds if rows else _PATIENCE_SECONDS):
-            if now - asked > _REQUEST_SECONDS:  # the deck stops sending to a silent peer
-                deck.send(StatusRequest(0))
-                asked = now
-            for message in deck.receive():
-                if isinstance(message, Status):
-                    status = message
-                elif isinstance(message, Prediction) and status:
-                    _append(path, now, status, message, is_first=not rows)
+            for arrival in deck.poll():
+                if isinstance(arrival, Prediction) and deck.status:
+                    _append(path, now, deck.status, arrival, is_first=not rows)
                     rows += 1
             time.sleep(_POLL_SECONDS)
     if not rows:

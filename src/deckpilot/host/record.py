@@ -1,7 +1,6 @@
 """Saving the deck's frames, each with the moment of its exposure and the attitude then."""
 
 import math
-import secrets
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,13 +12,11 @@ from numpy.typing import NDArray
 
 from deckpilot.data.recording import RecordingWriter
 from deckpilot.errors import DeckpilotError
-from deckpilot.firmware.frames import FrameAssembler
-from deckpilot.firmware.messages import Attitude, FramePart, Prediction, SetStream, Status
-from deckpilot.host.drone import Deck, Drone
-from deckpilot.host.flight import micros
+from deckpilot.firmware.messages import Prediction
+from deckpilot.host.deck import Deck
+from deckpilot.host.drone import Drone, MessageLink
 
 _TICK_SECONDS = 0.02
-_ASKING_SECONDS = 0.25  # asking again renews a stream that a lost link has ended
 _PATIENCE_SECONDS = 10.0  # the UART takes over 2 s for a frame
 _KEPT_UNPAIRED = 1024
 
@@ -33,14 +30,16 @@ class RecordResult:
 
 def record(
     drone: Drone,
-    deck: Deck,
+    link: MessageLink,
     folder: Path,
     seconds: float = math.inf,
     every: int = 1,
     watch: Callable[[RecordResult], None] = lambda _: None,
 ) -> RecordResult:
     """Saves at most every nth frame until `seconds` are over or Ctrl-C. It never flies."""
-    recorder = _Recorder(drone, deck, folder, every)
+    deck = Deck(link, drone.now)
+    deck.stream_every = every
+    recorder = _Recorder(drone, deck, folder)
     try:
         with recorder.writer, suppress(KeyboardInterrupt):
             while recorder.time < seconds:
@@ -49,23 +48,20 @@ def record(
     except OSError as error:
         raise recorder.failure(f"writing failed ({error.strerror})", "check the disk") from error
     finally:
-        deck.send(SetStream(0))
+        deck.end_stream()
     if not recorder.writer.frames:
         raise recorder.silence()
     return recorder.result
 
 
 class _Recorder:
-    def __init__(self, drone: Drone, deck: Deck, folder: Path, every: int) -> None:
-        self.drone, self.deck, self.folder, self.every = drone, deck, folder, every
-        self.start, self.clock_id = drone.now(), secrets.randbits(32)
+    def __init__(self, drone: Drone, deck: Deck, folder: Path) -> None:
+        self.drone, self.deck, self.folder, self.start = drone, deck, folder, drone.now()
         self.writer = RecordingWriter(folder, time.time())
-        self.assembler = FrameAssembler()
-        self.status: Status | None = None
         # A frame's time and attitude come in its prediction, before or after its pixels.
         self.pixels: dict[int, NDArray[np.uint8]] = {}
         self.predictions: dict[int, Prediction] = {}
-        self.received, self.asked, self.saved = 0, -math.inf, 0.0
+        self.received, self.saved = 0, 0.0
 
     @property
     def time(self) -> float:
@@ -77,25 +73,16 @@ class _Recorder:
 
     def step(self) -> None:
         if state := self.drone.next_state(_TICK_SECONDS):
-            now, estimated = self.time, state.time - self.start
-            age = micros(max(now - estimated, 0))
-            self.deck.send(Attitude(self.clock_id, micros(now), age, state.pitch, state.roll))
-            self.writer.add_attitude(estimated, state.yaw, state.pitch, state.roll)
-        if self.time - self.asked > _ASKING_SECONDS:
-            self.deck.send(SetStream(self.every))
-            self.asked = self.time
-        for message in self.deck.receive():
-            if isinstance(message, Status):
-                self.status = message
-            elif isinstance(message, Prediction):
-                self.predictions[message.frame] = message
-                self._pair(message.frame)
-            elif isinstance(message, FramePart):
-                pixels = self.assembler.add(message)
-                if pixels is not None:
-                    self.received += 1
-                    self.pixels[message.frame] = pixels
-                    self._pair(message.frame)
+            self.deck.send_attitude(state.pitch, state.roll, state.time)
+            self.writer.add_attitude(state.time - self.start, state.yaw, state.pitch, state.roll)
+        for arrival in self.deck.poll():
+            if isinstance(arrival, Prediction):
+                self.predictions[arrival.frame] = arrival
+                self._pair(arrival.frame)
+            else:
+                self.received += 1
+                self.pixels[arrival.number] = arrival.pixels
+                self._pair(arrival.number)
         if self.time - self.saved > _PATIENCE_SECONDS:
             raise self.silence()
 
@@ -111,11 +98,11 @@ class _Recorder:
     def _pair(self, number: int) -> None:
         if number in self.pixels and number in self.predictions:
             pixels, prediction = self.pixels.pop(number), self.predictions.pop(number)
-            if (status := self.status) and not prediction.flags:
-                now = self.saved = self.time
-                age = ((micros(now) - prediction.peer_exposed_us + 2**31) % 2**32 - 2**31) / 1e6
+            if (status := self.deck.status) and not prediction.flags:
+                self.saved = self.time
+                exposed = self.saved - self.deck.age(prediction)
                 attitude = prediction.pitch, prediction.roll
-                self.writer.add_frame(pixels, now - age, attitude, status.exposure_us, status.gain)
+                self.writer.add_frame(pixels, exposed, attitude, status.exposure_us, status.gain)
         for waiting in self.pixels, self.predictions:
             if len(waiting) > _KEPT_UNPAIRED:
                 del waiting[next(iter(waiting))]

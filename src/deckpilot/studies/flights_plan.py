@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-from deckpilot.dronesim.scenarios import Scenario
+from deckpilot.dronesim.scenarios import IN_THE_HALL, Scenario
 from deckpilot.errors import DeckpilotError
 
 _PAPER = (Scenario.STAND, Scenario.KNEEL)
@@ -21,9 +21,9 @@ class Contender(NamedTuple):
 CONTENDERS = (
     Contender("stateless", "stateless", False, _PAPER),
     Contender("stateful", "stateful", False, _PAPER),
-    Contender("shipped", "shipped", True, tuple(Scenario)),
+    Contender("shipped", "shipped", True, IN_THE_HALL),
     Contender("shipped-no-gimbal", "shipped", False, _PAPER),
-    Contender("perfect", None, True, tuple(Scenario)),
+    Contender("perfect", None, True, IN_THE_HALL),
 )
 
 
@@ -54,7 +54,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         names = [contender.name for contender in CONTENDERS]
-        for chosen, known in ((self.contenders, names), (self.scenarios, list(Scenario))):
+        for chosen, known in ((self.contenders, names), (self.scenarios, IN_THE_HALL)):
             if unknown := [name for name in chosen if name not in known]:
                 raise DeckpilotError(f"the study has no {unknown[0]!r}; use {', '.join(known)}")
         if not (1 <= self.subjects <= _MOST and 1 <= self.runs <= _MOST):

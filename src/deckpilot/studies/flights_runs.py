@@ -10,18 +10,16 @@ from pathlib import Path
 import numpy as np
 from onnx import ModelProto
 
-from deckpilot.dronesim.faults import Failure, Fault
 from deckpilot.dronesim.flight import PAPER_PLAN, PAPER_SECONDS, simulate
 from deckpilot.files import replacing_file
-from deckpilot.firmware.following import Phase, follower_sources
+from deckpilot.firmware.native import flight_sources
+from deckpilot.firmware.pilot.binding import Phase
 from deckpilot.report.progress import tracked
 from deckpilot.studies.flights_plan import Trial
 from deckpilot.workers import worker_pool
 
 FLIGHTS_FOLDER, FORMAT_VERSION = "flights", 1
 TIMES = np.linspace(0, PAPER_SECONDS, 101)
-# A landing uses no prediction, so rendering it would only cost time.
-_UNSEEN_LANDING = Fault(Failure.NO_FRAMES, PAPER_SECONDS + 0.5)
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ Results = dict[Trial, Outcome]
 def fly_all(
     folder: Path, trials: Sequence[Trial], models: Mapping[str, ModelProto], jobs: int
 ) -> Results:
-    shared = json.dumps([FORMAT_VERSION, repr(PAPER_PLAN), follower_sources()]).encode()
+    shared = json.dumps([FORMAT_VERSION, repr(PAPER_PLAN), flight_sources()]).encode()
     origins = {
         name: hashlib.sha256(shared + (model.SerializeToString() if model else b"")).hexdigest()
         for name, model in [(None, None), *models.items()]
@@ -71,7 +69,7 @@ def fly_all(
 class _Job:
     trial: Trial
     model: ModelProto | None
-    origin: str  # a digest of the model, the plan and the follower
+    origin: str  # a digest of the model, the plan, the pilot and the follower
     path: Path
 
     def kept(self) -> Outcome | None:
@@ -83,9 +81,9 @@ class _Job:
 
     def fly(self) -> Outcome:
         trial = self.trial
-        plan, faults = replace(PAPER_PLAN, gimbal=trial.contender.gimbal), [_UNSEEN_LANDING]
+        plan = replace(PAPER_PLAN, gimbal=trial.contender.gimbal, blind_seconds=PAPER_SECONDS)
         flight = simulate(
-            self.model, trial.scenario, trial.seed, plan, faults=faults, subject=trial.subject
+            self.model, trial.scenario, trial.seed, plan, subject=trial.subject, blind_landing=True
         )
         path = flight.trajectory
         held = np.diff(path.time)[np.equal(path.phase[1:], Phase.HOLDING)].sum()
@@ -93,6 +91,7 @@ class _Job:
             np.interp(TIMES, path.time, values).round(3).tolist()
             for values in (path.distance, path.height_above_head)
         )
+        assert flight.closest_m is not None
         errors = flight.distance_error_m, flight.altitude_error_m
         ending = flight.ended, flight.reason
         outcome = Outcome(*errors, flight.closest_m, *ending, round(held, 2), distance, height)

@@ -1,6 +1,6 @@
 #include "track.h"
 
-#include <math.h>
+#include "maths.h"
 
 #define GATE 3.5f /* standard deviations */
 #define HEADING_SECONDS 0.5f
@@ -8,7 +8,7 @@
 
 /* A sighting's error as a share of its range, and how much people accelerate, in m^2/s^3. */
 static const float ERROR_SHARE[3] = {0.08f, 0.08f, 0.04f};
-static const float AGILITY[3] = {0.1f, 0.1f, 0.08f};
+static const float AGILITY[3] = {0.3f, 0.3f, 0.08f};
 
 static float error_variance(const sighting_t *sighting, int axis) {
     const float deviation = 0.03f + ERROR_SHARE[axis] * sighting->range;
@@ -24,6 +24,17 @@ void track_start(track_t *track, const sighting_t *sighting) {
             .velocity_variance = START_SPEED * START_SPEED,
         };
     }
+}
+
+void track_position(const track_t *track, uint32_t time, float position[3]) {
+    const float ahead = seconds_between(track->time, time);
+    for (int i = 0; i < 3; i++)
+        position[i] = track->axes[i].position + ahead * track->axes[i].velocity;
+}
+
+void track_velocity(const track_t *track, float velocity[3]) {
+    for (int i = 0; i < 3; i++)
+        velocity[i] = track->axes[i].velocity;
 }
 
 static track_axis_t predicted(track_axis_t axis, float dt, float agility) {

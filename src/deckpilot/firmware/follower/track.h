@@ -23,12 +23,10 @@ typedef struct {
     float facing[2]; /* the heading's mean direction, which is short if it is uncertain */
 } track_t;
 
-static inline float seconds_between(uint32_t earlier, uint32_t later) {
-    return (float)(int32_t)(later - earlier) * 1e-6f;
-}
-
 void track_start(track_t *track, const sighting_t *sighting);
 /* False, leaving the track as it was, if the sighting is too far off to be the same person. */
 bool track_update(track_t *track, const sighting_t *sighting);
+void track_position(const track_t *track, uint32_t time, float position[3]);
+void track_velocity(const track_t *track, float velocity[3]);
 
 #endif

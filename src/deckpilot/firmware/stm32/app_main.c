@@ -44,6 +44,12 @@ static struct {
     {"stateEstimate", "yaw", &craft.yaw, 0},
     {"stateEstimate", "pitch", &craft.pitch, 0},
     {"stateEstimate", "roll", &craft.roll, 0},
+    {"stabilizer", "thrust", &craft.thrust, 0},
+    {"range", "front", &craft.ranges_mm[RANGE_FRONT], 0},
+    {"range", "left", &craft.ranges_mm[RANGE_LEFT], 0},
+    {"range", "back", &craft.ranges_mm[RANGE_BACK], 0},
+    {"range", "right", &craft.ranges_mm[RANGE_RIGHT], 0},
+    {"range", "up", &craft.ranges_mm[RANGE_UP], 0},
     {"pm", "vbat", &craft.battery_volts, 0},
     {"kalman", "varX", &craft.position_variance[0], 0},
     {"kalman", "varY", &craft.position_variance[1], 0},
@@ -72,19 +78,25 @@ bool craft_take_control(void) {
     return true;
 }
 
-void craft_set_velocity(const float velocity[3], float yaw_rate) {
+void craft_reset_estimator(void) {
+    paramSetInt(paramGetVarId("kalman", "resetEstimation"), 1);
+}
+
+void craft_set_velocity(const float velocity[3], float yaw_rate, bool insist) {
     static setpoint_t setpoint = {
         .mode = {.x = modeVelocity, .y = modeVelocity, .z = modeVelocity, .yaw = modeVelocity}};
     setpoint.velocity.x = velocity[0];
     setpoint.velocity.y = velocity[1];
     setpoint.velocity.z = velocity[2];
     setpoint.attitudeRate.yaw = yaw_rate;
-    commanderSetSetpoint(&setpoint, COMMANDER_PRIORITY_HIGHLEVEL);
+    commanderSetSetpoint(&setpoint,
+                         insist ? COMMANDER_PRIORITY_EXTRX : COMMANDER_PRIORITY_HIGHLEVEL);
 }
 
 /* The stopped planner repeats "motors off", which keeps the setpoint watchdog from locking. */
 void craft_stop(void) {
     static setpoint_t motors_off;
+    commanderRelaxPriority();
     commanderSetSetpoint(&motors_off, COMMANDER_PRIORITY_HIGHLEVEL);
     crtpCommanderHighLevelStop();
     supervisorRequestArming(false);
@@ -105,10 +117,11 @@ static bool has_deck(const char *name) {
     return PARAM_VARID_IS_VALID(id) && paramGetUint(id);
 }
 
-static void read_craft(logVarId_t external_position) {
+static void read_craft(logVarId_t external_position, paramVarId_t low_volts) {
     for (size_t i = 0; i < READINGS; i++)
         *readings[i].value = logVarIdIsValid(readings[i].id) ? logGetFloat(readings[i].id) : NAN;
     const enum trajectory_state planner = crtpCommanderHighLevelGetPlannerState();
+    craft.low_volts = PARAM_VARID_IS_VALID(low_volts) ? paramGetFloat(low_volts) : 0;
     craft.time = (uint32_t)usecTimestamp();
     craft.external_position =
         logVarIdIsValid(external_position) ? logGetUint(external_position) : 0;
@@ -131,9 +144,11 @@ void appMain(void) {
     }
     craft.has_flow_deck = has_deck("bcFlow") || has_deck("bcFlow2");
     craft.has_position_deck = has_deck("bcLighthouse4") || has_deck("bcLoco");
+    craft.has_multiranger = has_deck("bcMultiranger");
     for (size_t i = 0; i < READINGS; i++)
         readings[i].id = logGetVarId(readings[i].group, readings[i].name);
     const logVarId_t external_position = logGetVarId("locSrvZ", "tick");
+    const paramVarId_t low_volts = paramGetVarId("pm", "lowVoltage");
     /* STATIC_MEM_QUEUE_ALLOC would take core-coupled memory, which the firmware all but fills. */
     static uint8_t storage[QUEUED_PACKETS * sizeof(CPXPacket_t)];
     static StaticQueue_t queue;
@@ -144,12 +159,14 @@ void appMain(void) {
         static CPXPacket_t packet;
         for (int i = 0; i < QUEUED_PACKETS && xQueueReceive(arrivals, &packet, 0); i++)
             onboard_receive(&onboard, packet.data, packet.dataLength, (uint32_t)usecTimestamp());
-        read_craft(external_position);
+        read_craft(external_position, low_volts);
         onboard_step(&onboard, &craft);
     }
 }
 
 /* clang-format off */
+#define ADD_LIMIT(name, standard, low, high) \
+    PARAM_ADD(PARAM_FLOAT, name, &onboard.parameters.limits.name)
 #define ADD_SETTING(name, standard, low, high) \
     PARAM_ADD(PARAM_FLOAT, name, &onboard.parameters.settings.name)
 
@@ -157,6 +174,7 @@ PARAM_GROUP_START(follow)
 PARAM_ADD(PARAM_UINT8, start, &onboard.parameters.start)
 PARAM_ADD(PARAM_UINT8, gimbal, &onboard.parameters.gimbal)
 PARAM_ADD(PARAM_FLOAT, blind_seconds, &onboard.parameters.blind_seconds)
+PILOT_SETTINGS(ADD_LIMIT)
 FOLLOWER_SETTINGS(ADD_SETTING)
 PARAM_GROUP_STOP(follow)
 
@@ -168,14 +186,14 @@ LOG_ADD(LOG_UINT8, positioned, &onboard.position_valid)
 LOG_ADD(LOG_UINT32, predictions, &onboard.deck.predictions)
 LOG_ADD(LOG_UINT32, used, &onboard.used_predictions)
 LOG_ADD(LOG_FLOAT, age_ms, &onboard.prediction_age_ms)
-LOG_ADD(LOG_FLOAT, x, &onboard.deck.prediction.pose[0])
-LOG_ADD(LOG_FLOAT, y, &onboard.deck.prediction.pose[1])
-LOG_ADD(LOG_FLOAT, z, &onboard.deck.prediction.pose[2])
-LOG_ADD(LOG_FLOAT, phi, &onboard.deck.prediction.pose[3])
-LOG_ADD(LOG_FLOAT, presence, &onboard.deck.prediction.presence)
-LOG_ADD(LOG_FLOAT, vx, &onboard.follower.command.velocity[0])
-LOG_ADD(LOG_FLOAT, vy, &onboard.follower.command.velocity[1])
-LOG_ADD(LOG_FLOAT, vz, &onboard.follower.command.velocity[2])
-LOG_ADD(LOG_FLOAT, yaw_rate, &onboard.follower.command.yaw_rate)
+LOG_ADD(LOG_FLOAT, x, &onboard.deck.prediction.outputs[0])
+LOG_ADD(LOG_FLOAT, y, &onboard.deck.prediction.outputs[1])
+LOG_ADD(LOG_FLOAT, z, &onboard.deck.prediction.outputs[2])
+LOG_ADD(LOG_FLOAT, phi, &onboard.deck.prediction.outputs[3])
+LOG_ADD(LOG_FLOAT, presence, &onboard.deck.prediction.outputs[4])
+LOG_ADD(LOG_FLOAT, vx, &onboard.pilot.command.velocity[0])
+LOG_ADD(LOG_FLOAT, vy, &onboard.pilot.command.velocity[1])
+LOG_ADD(LOG_FLOAT, vz, &onboard.pilot.command.velocity[2])
+LOG_ADD(LOG_FLOAT, yaw_rate, &onboard.pilot.command.yaw_rate)
 LOG_GROUP_STOP(follow)
 /* clang-format on */

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "craft.h"
-#include "onboard_config.h"
 
 #define ASKING_US 250000u
 #define SILENCE_US 1000000u
@@ -14,21 +13,19 @@ static void send(uint8_t type, const void *fields, size_t size) {
 }
 
 static void take_prediction(deck_peer_t *deck, const uint8_t *payload, size_t length) {
-    const uint8_t traits = deck->status.traits;
     prediction_message_t fields;
-    float outputs[5] = {[4] = 1};
-    const size_t output_bytes = (traits & TRAIT_PRESENCE ? 5 : 4) * sizeof *outputs;
-    if (!deck->is_answering || !(traits & TRAIT_POSE) || length != sizeof fields + output_bytes)
+    deck_prediction_t *prediction = &deck->prediction;
+    if (!deck->is_answering || length <= sizeof fields ||
+        length > sizeof fields + sizeof prediction->outputs)
         return;
     memcpy(&fields, payload, sizeof fields);
-    memcpy(outputs, payload + sizeof fields, output_bytes);
-    const uint8_t harmless = traits & TRAIT_TAKES_PITCH ? 0 : FLAG_STALE_ATTITUDE;
-    deck->prediction = (deck_prediction_t){
+    *prediction = (deck_prediction_t){
         .exposed = fields.peer_exposed_us,
-        .pose = {outputs[0], outputs[1], outputs[2], outputs[3]},
-        .presence = outputs[4],
-        .is_sound = !(fields.flags & ~harmless),
+        .outputs = {[4] = 1},
+        .count = (length - sizeof fields) / sizeof(float),
+        .flags = fields.flags,
     };
+    memcpy(prediction->outputs, payload + sizeof fields, length - sizeof fields);
     deck->predictions++;
 }
 
@@ -72,9 +69,7 @@ void deck_peer_step(deck_peer_t *deck, uint32_t now, float pitch, float roll) {
     }
 }
 
-bool deck_peer_set_crop(deck_peer_t *deck, bool gimbal) {
-    const set_crop_message_t crop = {gimbal && deck->status.traits & TRAIT_TAKES_PITCH,
-                                     CENTRE_CROP_ROW};
+bool deck_peer_set_crop(deck_peer_t *deck, set_crop_message_t crop) {
     if (deck->status.gimbal == crop.gimbal && deck->status.crop_row == crop.row)
         return true;
     send(MESSAGE_SET_CROP, &crop, sizeof crop);

@@ -8,8 +8,8 @@
 
 typedef struct {
     uint32_t exposed; /* on our clock */
-    float pose[4], presence;
-    bool is_sound; /* the deck did not flag it */
+    float outputs[5]; /* the last is 1 for a model without a presence output */
+    uint8_t count, flags;
 } deck_prediction_t;
 
 typedef struct {
@@ -24,7 +24,7 @@ typedef struct {
 bool deck_peer_receive(deck_peer_t *deck, const uint8_t *bytes, size_t count, uint32_t now);
 /* Sends the attitude, in radians with deckpilot's signs, and now and then asks for a status. */
 void deck_peer_step(deck_peer_t *deck, uint32_t now, float pitch, float roll);
-/* Call until it returns true. The gimbal applies only to models that take the pitch. */
-bool deck_peer_set_crop(deck_peer_t *deck, bool gimbal);
+/* Call until it returns true. */
+bool deck_peer_set_crop(deck_peer_t *deck, set_crop_message_t crop);
 
 #endif

@@ -11,6 +11,7 @@ typedef enum { ONBOARD_IDLE, ONBOARD_CHECKING, ONBOARD_RUNNING } onboard_stage_t
 
 /* Another task may write these at any time. All but `start` are read once for each flight. */
 typedef struct {
+    pilot_settings_t limits;
     follower_settings_t settings;
     float blind_seconds;
     uint8_t gimbal;
@@ -20,13 +21,15 @@ typedef struct {
 typedef struct {
     onboard_parameters_t parameters;
     deck_peer_t deck;
+    pilot_t pilot;
     follower_t follower;
-    uint8_t stage, phase; /* onboard_stage_t and follower_state_t */
+    uint8_t stage, phase; /* onboard_stage_t and pilot_state_t */
     bool position_valid;
     uint32_t used_predictions;
     float prediction_age_ms;
 
-    bool has_control, could_fly, has_external_position;
+    bool has_control, has_external_position;
+    bool was_overruled, insists;
     uint32_t asked, external_position, externally_positioned;
 } onboard_t;
 

@@ -9,6 +9,9 @@ import numpy as np
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.follower_settings import FollowerSettings
 from deckpilot.firmware.messages import VERSION, Flag, Stage, Status, Trait
+from deckpilot.firmware.native import load_library
+from deckpilot.firmware.pilot.binding import take_off_volts
+from deckpilot.firmware.pilot.settings import HIGHEST_FLOOR
 from deckpilot.host.doctor.survey import Survey, take_survey
 from deckpilot.host.links import Links
 from deckpilot.host.links.deck import DeckLink
@@ -16,7 +19,6 @@ from deckpilot.host.links.drone import DroneLink
 from deckpilot.host.links.telemetry import Supervisor
 
 _SURVEY_SECONDS = 1.0
-_TAKE_OFF_RESERVE_VOLTS, _HIGHEST_FLOOR = 0.5, 0.3  # as in the follower
 _NEWEST_PROTOCOL = 12
 _BRIGHTNESS = range(40, 201)
 _SLOW_SECONDS, _STALE_SECONDS = 0.15, 0.3
@@ -72,6 +74,7 @@ def examine(
     links: Links, build_id: str | None = None, settings: FollowerSettings | None = None
 ) -> Examination:
     """Every check that needs no hands. A link that is down does not hide the other's results."""
+    load_library()
     checks, drone, deck = list[Check](), None, None
     try:
         drone = links.drone
@@ -84,6 +87,9 @@ def examine(
     found = take_survey(drone, deck, _SURVEY_SECONDS if drone or deck else 0)
     if drone:
         checks += _drone_checks(drone, found, settings or FollowerSettings())
+    if drone and isinstance(links.deck_address, str) and "bcLighthouse4" in drone.telemetry.decks:
+        finding = "the deck's UART sends on the wire that the Lighthouse deck uses"
+        checks.append(Check("serial link", Verdict.FAILED, finding, "reach the deck by Wi-Fi"))
     if deck:
         checks += _deck_checks(deck, found, build_id)
     if drone and found.ages:
@@ -118,7 +124,8 @@ def _drone_checks(drone: DroneLink, found: Survey, settings: FollowerSettings) -
         "decks",
         "bcAI" in telemetry.decks,
         ", ".join(sorted(telemetry.decks)) or "none",
-        "the AI-deck (bcAI) is not among them; reseat it with the drone switched off",
+        "the AI-deck (bcAI) is not among them; reseat it with the drone switched off, and "
+        "remove a Loco deck, beside which no deck starts",
     )
     faults = [words for bit, words in _SUPERVISOR_FAULTS.items() if telemetry.supervisor & bit]
     if faults:
@@ -126,24 +133,29 @@ def _drone_checks(drone: DroneLink, found: Survey, settings: FollowerSettings) -
     else:
         is_flying = bool(telemetry.supervisor & Supervisor.FLYING)
         finding = "flying, or only just landed" if is_flying else "ready"
-        yield judged("supervisor", not is_flying, finding, "land it, and wait for 2 s")
-    problem = telemetry.position_problem(drone.now())
+        yield judged(
+            "supervisor", not is_flying, finding, "land it (`fly --land`), and wait for 2 s"
+        )
+    control = telemetry.control_problem
+    yield judged("controller", not control, control or "stock PID", "set it back, with cfclient")
+    problem = telemetry.positioning(drone.now()).problem()
     yield judged(
         "position",
         problem is None,
         f"there is no position estimate: {problem}"
         if problem
         else f"from {' and '.join(sorted(telemetry.position_sources(drone.now())))}",
-        "fit a Flow deck over a textured floor, or set up Lighthouse, Loco or motion capture "
+        "fit a Flow deck over a textured floor, or set up Lighthouse or motion capture "
         "with stabilizer.estimator = 2",
     )
     if problem is None:
         height = found.states[-1].position[2]
         remedy = "it will not take off above the floor; stand it there, and let that be z = 0"
-        yield judged("height", height <= _HIGHEST_FLOOR, f"{height:.2f} m", remedy, Verdict.WARNING)
-    volts, needed = found.states[-1].battery_volts, settings.low_battery + _TAKE_OFF_RESERVE_VOLTS
+        yield judged("height", height <= HIGHEST_FLOOR, f"{height:.2f} m", remedy, Verdict.WARNING)
+    volts = found.states[-1].battery_volts
+    needed = take_off_volts(settings, found.states[-1].low_volts)
     yield judged(
-        "battery", volts >= needed, f"{volts:.2f} V", f"charge it; take-off needs {needed:.1f} V"
+        "battery", volts >= needed, f"{volts:.2f} V", f"charge it; take-off needs {needed:.2f} V"
     )
 
 

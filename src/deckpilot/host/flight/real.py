@@ -1,45 +1,75 @@
-"""What surrounds a real flight: the plan in words, signals, the status line and the verdict."""
+"""What surrounds a real flight: the checks before it, the keys, the status line and the verdict."""
 
-import math
+import time
 from contextlib import closing
 from pathlib import Path
 
 from deckpilot.errors import DeckpilotError
+from deckpilot.firmware.follower.binding import check_deck, duration_of
+from deckpilot.firmware.messages import Trait
+from deckpilot.host.doctor import Examination, require_passed
 from deckpilot.host.flight import Ending, FlightPlan, fly
 from deckpilot.host.flight.signals import landing_on_signals
 from deckpilot.host.flight.status_line import StatusLine
+from deckpilot.host.flight.steering import land_from
+from deckpilot.host.flight.stop_key import STOP_KEY, cutting_motors_on_key
 from deckpilot.host.flight_log import FlightLog
 from deckpilot.host.links import Links
+from deckpilot.host.links.drone import DroneLink
+from deckpilot.host.links.telemetry import Supervisor
 
-ORDINARY_REASONS = ("the time is up", "asked to stop", "the person stayed lost")
+ORDINARY_REASONS = (
+    "the time is up",
+    "asked to stop",
+    "the person stayed lost",
+    "somebody came too near",
+)
 _CONFIRMATION_SECONDS = 2.0
+_KEYS = f"Ctrl-C lands, {STOP_KEY} cuts motors"
+
+
+def require_ready(examination: Examination, plan: FlightPlan, traits: Trait | None) -> None:
+    """`traits` are those of the model that the deck should be running, if one was named."""
+    require_passed(examination.checks)
+    assert examination.status
+    if traits not in (None, examination.status.traits):
+        raise DeckpilotError("the deck runs another kind of model than yours; flash it first")
+    check_deck(examination.status, plan.blind_seconds)
 
 
 def describe_plan(plan: FlightPlan) -> str:
     settings = plan.settings
-    seconds = min(settings.duration or math.inf, plan.blind_seconds or math.inf)
+    seconds, offset = duration_of(settings, plan.blind_seconds), settings.height_offset
+    height = f"{abs(offset):g} m {'above' if offset > 0 else 'below'}" if offset else "level with"
     return (
-        f"The drone will climb to {settings.take_off_height:g} m and follow the person in front of "
-        f"it, {settings.distance:g} m away,\nat up to {settings.max_speed:g} m/s, within "
+        f"Stand {plan.start_distance:g} m in front of the drone. It will wait at "
+        f"{settings.take_off_height:g} m until it sees you,\nthen follow {settings.distance:g} m "
+        f"away and {height} your head, at up to {settings.max_speed:g} m/s,\nwithin "
         f"{settings.fence:g} m of where it stands and below {settings.ceiling:g} m, "
-        f"{f'for {seconds:g} s' if seconds < math.inf else 'until you stop it'}.\n"
-        "It must start on the floor. It circles sideways to face the person, and sees no obstacles."
-        "\nCtrl-C lands; a second one, over a second later, stops the motors."
+        f"{f'for {seconds:g} s' if seconds else 'until you stop it'}.\n"
+        + (
+            "It circles and backs where its camera does not look: clear all of that space.\n"
+            if settings.roam
+            else "It flies towards you and back the same way: keep that way clear of furniture.\n"
+        )
+        + f"Ctrl-C lands. {STOP_KEY} cuts the motors, and the drone falls."
     )
 
 
-def fly_and_close(links: Links, plan: FlightPlan, log_path: Path) -> tuple[Ending, Path]:
+def fly_and_close(links: Links, plan: FlightPlan, log_path: Path | None) -> tuple[Ending, Path]:
     """Call it on the main thread. No signal can come between the landing and the links' closing."""
     drone, deck = links.drone, links.deck
     with (
         landing_on_signals() as interrupts,
         links,
-        FlightLog(log_path) as log,
-        closing(StatusLine()) as line,
+        FlightLog(log_path or Path(time.strftime("flight-%Y%m%d-%H%M%S.csv"))) as log,
+        cutting_motors_on_key(interrupts) as has_keyboard,
+        closing(StatusLine(_KEYS if has_keyboard else "")) as line,
     ):
         began = drone.now()
         ending = fly(drone, deck, plan, log, interrupts, line.show)
-        if ending.ended != "refused" and drone.round_trip(_CONFIRMATION_SECONDS) is None:
+        needs_confirming = ending.ended not in ("refused", "link lost")
+        if needs_confirming and drone.round_trip(_CONFIRMATION_SECONDS) is None:
             ending = Ending("link lost", f"the drone did not confirm the stop ({ending.reason})")
             log.event(drone.now() - began, f"ended {ending.ended}: {ending.reason}")
     if log.problem and ending.reason in ORDINARY_REASONS:
@@ -48,7 +78,26 @@ def fly_and_close(links: Links, plan: FlightPlan, log_path: Path) -> tuple[Endin
 
 
 def require_ordinary(ending: Ending, log_path: Path) -> None:
+    if ending.ended == "link lost":
+        raise DeckpilotError(
+            f"link lost: {ending.reason}; if the drone still hovers, repeat the command with "
+            f"--land; see {log_path}"
+        )
     if ending.ended != "landed" or ending.reason not in ORDINARY_REASONS:
         raise DeckpilotError(
             f"{ending.ended}: {ending.reason}; see {log_path}, and run `deckpilot doctor`"
         )
+
+
+def land_hovering(drone: DroneLink) -> Ending:
+    """Lands a drone that a lost link has left with its high-level commander."""
+    state = drone.next_state(_CONFIRMATION_SECONDS)
+    if state and drone.telemetry.supervisor & Supervisor.PLANNER_ACTIVE:
+        deadline = land_from(drone, state.position[2], 0.0) + drone.now() + _CONFIRMATION_SECONDS
+        while drone.telemetry.supervisor & Supervisor.PLANNER_ACTIVE and drone.now() < deadline:
+            drone.next_state(0.1)
+        if not drone.telemetry.supervisor & Supervisor.PLANNER_ACTIVE:
+            return Ending("landed", "asked to stop")
+    elif state:
+        raise DeckpilotError("the drone is not hovering by itself, so there is nothing to land")
+    raise DeckpilotError("the drone did not confirm the landing; move closer, and repeat")

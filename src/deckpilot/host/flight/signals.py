@@ -1,14 +1,11 @@
 """Turning the signals that would end or suspend the process into a landing."""
 
-import math
 import signal
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
-_BOUNCE_SECONDS = 1.0  # a hasty double press must not drop the drone
 
 
 @dataclass
@@ -21,15 +18,11 @@ class Interrupts:
 
 @contextmanager
 def landing_on_signals() -> Iterator[Interrupts]:
-    """A second Ctrl-C, more than a second after the first, cuts the motors."""
-    interrupts, first_press = Interrupts(), math.inf
+    """However often they come."""
+    interrupts = Interrupts()
 
-    def handle(number: int, _: object) -> None:
-        nonlocal first_press
+    def handle(*_: object) -> None:
         interrupts.land = True
-        if number == signal.SIGINT:
-            first_press = min(first_press, time.monotonic())
-            interrupts.cut_motors |= time.monotonic() - first_press > _BOUNCE_SECONDS
 
     numbers = [number for number in signal.Signals if number.name in _NAMES]
     before = {number: signal.signal(number, handle) for number in numbers}

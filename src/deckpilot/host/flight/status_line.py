@@ -4,8 +4,8 @@ import math
 import os
 from contextlib import suppress
 
-from deckpilot.firmware.following import Phase
-from deckpilot.host.flight import Progress
+from deckpilot.firmware.pilot.binding import Phase
+from deckpilot.host.flight.plan import Progress
 from deckpilot.host.links.streams import Outbox
 
 _STANDARD_ERROR = 2
@@ -18,7 +18,8 @@ class StatusLine:
     Its own thread writes it, so a paused terminal or a full pipe never halts the flight.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, keys: str = "") -> None:
+        self._keys = keys
         self._is_live = os.isatty(_STANDARD_ERROR)
         self._outbox = Outbox(_write)
         self._phase: Phase | None = None
@@ -29,10 +30,11 @@ class StatusLine:
         if progress.phase == self._phase and not is_due:
             return
         self._phase, self._drawn = progress.phase, progress.time
+        line = f"{describe(progress)} {self._keys or f'{progress.predictions} predictions'}"
         if self._is_live:
-            self._outbox.put(f"\r{describe(progress):<79}", "line")
+            self._outbox.put(f"\r{line:<79}", "line")
         else:
-            self._outbox.put(f"{describe(progress)}\n")
+            self._outbox.put(f"{line}\n")
 
     def close(self) -> None:
         self._outbox.put("\n" * self._is_live)
@@ -43,9 +45,9 @@ def describe(progress: Progress) -> str:
     parts = [f"{progress.time:5.1f} s", f"{progress.phase:<10}"]
     if state := progress.state:
         person = progress.person
-        away = f"{math.dist(person[:2], state.position[:2]):.2f} m" if person else "unseen"
-        parts += [f"z {state.position[2]:.2f} m", f"person {away}", f"{state.battery_volts:.2f} V"]
-    return "  ".join([*parts, f"{progress.predictions} predictions"])
+        away = f"{math.dist(person[:2], state.position[:2]):.1f} m" if person else "unseen"
+        parts += [f"z {state.position[2]:.1f} m", f"person {away}", f"{state.battery_volts:.1f} V"]
+    return "  ".join(parts)
 
 
 def _write(text: str) -> None:

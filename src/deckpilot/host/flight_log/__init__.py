@@ -34,6 +34,11 @@ KINDS = {
     "setpoint": ("vx_m_s", "vy_m_s", "vz_m_s", "yaw_rate_deg_s"),
 }
 COLUMNS = ("time_s", "kind", *dict.fromkeys(itertools.chain(*KINDS.values())))
+_PLACES = {kind: [COLUMNS.index(name) for name in names] for kind, names in KINDS.items()}
+_SCALES = {
+    kind: [math.degrees(1) if "_deg" in name else 1 for name in names]
+    for kind, names in KINDS.items()
+}
 _FLUSH_SECONDS, _STALL_SECONDS = 0.25, 2.0
 
 
@@ -51,11 +56,11 @@ class FlightLog:
                 self._file = self.path.open("xb", buffering=0)
                 break
         self._error: OSError | None = None
-        self._disk = ThreadPoolExecutor(1)  # a slow disk must not hold up the setpoints
+        self._disk = ThreadPoolExecutor(1)  # a slow disk must not hold up the flight
         self._waiting = deque[tuple[float, Future[None]]]()
         self._rows = io.StringIO()
-        self._writer = csv.DictWriter(self._rows, COLUMNS, lineterminator="\n")
-        self._writer.writeheader()
+        self._writer = csv.writer(self._rows, lineterminator="\n")
+        self._writer.writerow(COLUMNS)
         self._flushed = -math.inf
         self.event(0.0, f"{TITLE} {FORMAT_VERSION}")
 
@@ -84,10 +89,8 @@ class FlightLog:
     def record(self, time: float, kind: str, *values: float) -> None:
         """The kind's columns in order. Angles are given in radians."""
         cells = [
-            str(value)
-            if type(value) is int
-            else f"{math.degrees(value) if '_deg' in column else value:.5g}"
-            for column, value in zip(KINDS[kind], values, strict=True)
+            str(value) if type(value) is int else f"{scale * value:.5g}"
+            for scale, value in zip(_SCALES[kind], values, strict=True)
         ]
         self._add(time, kind, cells)
 
@@ -113,8 +116,10 @@ class FlightLog:
                 self._file.truncate(whole)
 
     def _add(self, time: float, kind: str, cells: Sequence[str]) -> None:
-        row = dict(zip(KINDS[kind], cells, strict=True))
-        self._writer.writerow({"time_s": f"{time:.4f}", "kind": kind} | row)
+        row = [f"{time:.4f}", kind] + [""] * (len(COLUMNS) - 2)
+        for place, cell in zip(_PLACES[kind], cells, strict=True):
+            row[place] = cell
+        self._writer.writerow(row)
         if kind == "event" or time - self._flushed > _FLUSH_SECONDS:
             self._flushed = time
             self._flush()

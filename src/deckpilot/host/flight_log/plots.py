@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from deckpilot.data.recording import TIME
-from deckpilot.firmware.following import Phase
+from deckpilot.firmware.pilot.binding import Phase
 from deckpilot.geometry import Doubles
 from deckpilot.host.flight_log.reader import LoggedFlight, Series
 

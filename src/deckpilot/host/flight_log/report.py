@@ -1,13 +1,12 @@
 """A flight log as one HTML page."""
 
-import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.firmware.following import Phase
+from deckpilot.firmware.pilot.binding import Phase
 from deckpilot.host.flight_log import plots
 from deckpilot.host.flight_log.reader import LoggedFlight, read_log
 from deckpilot.report.page import Picture, Section, Table, write_page
@@ -64,7 +63,7 @@ def report_flight(log: Path, page: Path) -> FlightSummary:
         f"Ended {summary.ended}." if summary.ended else "The log stops before the flight's end."
     )
     lead = f"{ending} Positions are the drone's and the model's estimates, not ground truth."
-    write_page(page, f"Flight {os.fsencode(log.stem).decode(errors='replace')}", lead, sections)
+    write_page(page, f"Flight {log.stem}", lead, sections)
     return summary
 
 

@@ -38,7 +38,7 @@ def _own_link(address: str | Endpoint) -> Iterator[DeckLink]:
 class Links(ExitStack):
     """Each link is opened when first used, so that one can be examined while the other is down."""
 
-    def __init__(self, uri: str, deck_address: str | None) -> None:
+    def __init__(self, uri: str, deck_address: str | None, *, needs_deck: bool = True) -> None:
         super().__init__()
         if not (uri.startswith("tcp://") or is_radio_uri(uri)):
             raise DeckpilotError(
@@ -47,10 +47,11 @@ class Links(ExitStack):
             )
         self.uri = uri
         self._bridge = endpoint(uri) if uri.startswith("tcp://") else None
-        if deck_address is None and not self._bridge:
+        if deck_address is None and not self._bridge and needs_deck:
             raise DeckpilotError("the radio does not reach the deck; give its address with --deck")
-        address = uri if deck_address is None else deck_address
-        self.deck_address = serial_port(address) or endpoint(address)
+        self.deck_address: str | Endpoint | None = self._bridge
+        if deck_address is not None:
+            self.deck_address = serial_port(deck_address) or endpoint(deck_address)
 
     @cached_property
     def drone(self) -> DroneLink:
@@ -62,6 +63,7 @@ class Links(ExitStack):
     @cached_property
     def deck(self) -> DeckLink:
         address = self.deck_address
+        assert address
         if (
             self._bridge
             and not isinstance(address, str)

@@ -40,11 +40,9 @@ class TcpDriver:
 
     def send_packet(self, packet: Any) -> None:
         data = bytes([packet.header, *packet.data])
-        is_setpoint = (packet.port, packet.channel) == (CRTPPort.COMMANDER_GENERIC, 0)
-        self._socket.send(
-            Packet(Target.HOST, Target.STM32, Function.CRTP, data),
-            "setpoint" if is_setpoint else None,
-        )
+        # Of each high-level command only the newest waits to leave, in their order.
+        replaces = data[:2] if packet.port == CRTPPort.SETPOINT_HL else None
+        self._socket.send(Packet(Target.HOST, Target.STM32, Function.CRTP, data), replaces)
 
     def receive_packet(self, wait: float) -> Any:
         with suppress(queue.Empty):
@@ -104,7 +102,7 @@ def open_crazyflie(uri: str, driver: Callable[[], Any]) -> Any:
 
 
 def close_crazyflie(crazyflie: Any) -> None:
-    """Without cflib's parting setpoint, which undoes the stop sequence and so locks the drone."""
+    """Without cflib's parting setpoint of no thrust, which would end a landing in mid-air."""
     link, crazyflie.link = crazyflie.link, None
     crazyflie.incoming.stop()
     if link:

@@ -1,4 +1,4 @@
-"""The `Deck` of a real flight: messages over CPX or a serial port."""
+"""The link to a real deck: messages over CPX or a serial port."""
 
 from collections import deque
 

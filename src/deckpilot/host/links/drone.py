@@ -14,15 +14,16 @@ from cflib.crazyflie.log import LogConfig
 from cflib.crtp.crtpstack import CRTPPacket, CRTPPort
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.host.drone import DroneState, Vector
+from deckpilot.firmware.pilot.binding import DroneState, Vector
 from deckpilot.host.links import crtp
 from deckpilot.host.links.streams import Outbox
-from deckpilot.host.links.telemetry import HEALTH, STATE, Supervisor, Telemetry
+from deckpilot.host.links.telemetry import HEALTH, RANGES, STATE, Supervisor, Telemetry
 
-_STATE_MS, _HEALTH_MS = 10, 100
+_STATE_MS, _HEALTH_MS, _RANGES_MS = 10, 100, 50
 _RESUBSCRIBE_SECONDS = 0.3
 _ECHO, _VERSION = (CRTPPort.LINKCTRL, 0), (CRTPPort.PLATFORM, 1)
 _FIRMWARE_VERSION = b"\x01"
+_UINT8 = 8  # a parameter's type
 
 
 class DroneLink:
@@ -32,6 +33,10 @@ class DroneLink:
         self._crazyflie = crazyflie = crtp.open_crazyflie(uri, driver)
         self.protocol: int = crazyflie.platform.get_protocol_version()
         self.telemetry = Telemetry(crazyflie.param.values)
+        self.control_problem = self.telemetry.control_problem
+        self._planner = crazyflie.high_level_commander
+        self._goal_sent = self._replied = -math.inf
+        crazyflie.add_port_callback(CRTPPort.SETPOINT_HL, self._take_reply)
         self._commands = Outbox[Callable[[], None]](self._call)
         self._state: DroneState | None = None
         self._arrived, self._heard = threading.Condition(), self.now()
@@ -54,17 +59,28 @@ class DroneLink:
             self._commands.put(self._start_blocks, "subscription")
         return state
 
+    @property
+    def has_replied(self) -> bool:
+        return self._replied > self._goal_sent
+
     def arm(self) -> None:
+        self._commands.put(self._crazyflie.commander.send_notify_setpoint_stop)
         self._commands.put(partial(self._crazyflie.supervisor.send_arming_request, True))
 
-    def send_velocity(self, velocity: Vector, yaw_rate: float) -> None:
-        send = self._crazyflie.commander.send_velocity_world_setpoint
-        self._commands.put(partial(send, *velocity, math.degrees(yaw_rate)), "setpoint")
+    def reset_estimator(self) -> None:
+        # By name, since `set_value` leaves on a thread of cflib's and could overtake or lag.
+        write = self._crazyflie.param.set_value_raw
+        self._commands.put(partial(write, "kalman.resetEstimation", _UINT8, 1))
+
+    def go_to(self, position: Vector, yaw: float) -> None:
+        self._goal_sent = self.now()
+        self._commands.put(partial(self._planner.go_to, *position, yaw, 0), "goal")
+
+    def land(self, height: float, seconds: float) -> None:
+        self._commands.put(partial(self._planner.land, height, seconds, yaw=None), "landing")
 
     def stop(self) -> None:
-        self._commands.put(self._crazyflie.commander.send_stop_setpoint, "setpoint")
-        # Hands over to the idle high-level commander, which keeps the watchdog from locking it.
-        self._commands.put(self._crazyflie.commander.send_notify_setpoint_stop)
+        self._commands.put(self._planner.stop)
         if not self.telemetry.supervisor & Supervisor.ARMS_ITSELF:
             self._commands.put(partial(self._crazyflie.supervisor.send_arming_request, False))
 
@@ -97,6 +113,8 @@ class DroneLink:
             self._block([name for name in HEALTH if name in known], _HEALTH_MS, self._take_health),
             self._block(STATE, _STATE_MS, self._take_state),
         ]
+        if "bcMultiranger" in self.telemetry.decks:
+            self._blocks.append(self._block(RANGES, _RANGES_MS, self._take_ranges))
         self._commands.put(self._start_blocks, "subscription")
         deadline = self.now() + crtp.ANSWER_SECONDS
         while not (self.next_state(0.1) and self.telemetry.health):
@@ -118,6 +136,13 @@ class DroneLink:
 
     def _take_health(self, _stamp: int, values: Mapping[str, float], _block: object) -> None:
         self.telemetry.take_health(values, self.now())
+
+    def _take_ranges(self, _stamp: int, values: Mapping[str, float], _block: object) -> None:
+        self.telemetry.take_ranges(values, self.now())
+
+    def _take_reply(self, reply: Any) -> None:
+        if reply.data[:1] != bytes([self._planner.COMMAND_LAND_2]):
+            self._replied = self.now()
 
     def _take_state(self, stamp: int, values: Mapping[str, float], _block: object) -> None:
         with self._arrived:

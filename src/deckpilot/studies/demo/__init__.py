@@ -126,7 +126,7 @@ def _cycles(layers: list[LayerProfile]) -> Section:
 
 def _flight(folder: Path) -> Section:
     model, log = load_model(folder / "build"), folder / LOG_FILE
-    flight = simulate(model, "kneel", _SEED, log=log, frame_rate=FRAME_RATE)
+    flight = simulate(model, "kneel", _SEED, PAPER_PLAN, log, frame_rate=FRAME_RATE)
     picture = Picture(animation(flight), "A simulated flight, animated", "image/webp")
     (folder / ANIMATION_FILE).write_bytes(picture.data)
     outcome = f"The simulated flight ended: {flight.ended}, as {flight.reason}."
@@ -139,7 +139,8 @@ def _flight(folder: Path) -> Section:
         "Flight",
         [
             outcome,
-            f"The drone is to fly {PAPER_PLAN.settings.distance} m from the head, at its height, "
+            f"With the paper's settings, the drone is to fly {PAPER_PLAN.settings.distance} m from "
+            "the head, at its height, "
             "with the int8 model in the loop. The person kneels after 6 s. The bright rows are the "
             "network's crop, which moves against the pitch, and the circle is its prediction.",
             picture,

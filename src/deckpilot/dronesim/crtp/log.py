@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from deckpilot.dronesim.crtp_tables import Variable
+from deckpilot.dronesim.crtp.tables import Variable
 
 TYPES = {"B": 1, "H": 2, "I": 3, "b": 4, "h": 5, "i": 6, "f": 7, "e": 8}
 _CODES = {number: code for code, number in TYPES.items()}

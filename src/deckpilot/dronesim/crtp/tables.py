@@ -1,13 +1,17 @@
 """The log variables and parameters of the simulated Crazyflie, with the firmware's names."""
 
 import math
-from collections.abc import Callable
+import struct
+import zlib
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from deckpilot.dronesim.crazyflie import Crazyflie
+from deckpilot.dronesim.estimator import KNOWN_VARIANCE, UNKNOWN_VARIANCE
 from deckpilot.dronesim.supervisor import Info
+from deckpilot.host.drone import POSITION_GAIN
 
-_UNKNOWN_VARIANCE, _KNOWN_VARIANCE = 100.0, 1e-4  # the first is the firmware's cap
+_LONGEST_RANGE, _NO_RANGE = 4.0, 32767
 
 
 class Variable(NamedTuple):
@@ -21,6 +25,7 @@ class Parameter(NamedTuple):
     code: str
     value: float
     read_only: bool = False
+    persistent: bool = False
 
 
 def log_variables(drone: Crazyflie) -> list[Variable]:
@@ -28,7 +33,18 @@ def log_variables(drone: Crazyflie) -> list[Variable]:
         return lambda: getattr(drone.estimate, field)[axis]
 
     def variance() -> float:
-        return _KNOWN_VARIANCE if drone.positioning else _UNKNOWN_VARIANCE
+        return KNOWN_VARIANCE if drone.positioning else UNKNOWN_VARIANCE
+
+    def place_variance() -> float:
+        return variance() if drone.has_lighthouse else UNKNOWN_VARIANCE
+
+    def speed_variance() -> float:
+        return max(variance(), drone.estimator.speed_variance)
+
+    def beam(side: int) -> Callable[[], float]:
+        return lambda: (
+            1000 * metres if (metres := drone.ranges[side]) < _LONGEST_RANGE else _NO_RANGE
+        )
 
     angles: dict[str, Callable[[], float]] = {
         "roll": lambda: math.degrees(drone.estimate.roll),
@@ -43,13 +59,18 @@ def log_variables(drone: Crazyflie) -> list[Variable]:
         **{f"stabilizer.{name}": read for name, read in angles.items()},
         "stabilizer.thrust": lambda: drone.airframe.thrust * 65_535,
         # A Flow deck measures speed and height, but no place.
-        **{f"kalman.var{name}": lambda: _UNKNOWN_VARIANCE for name in "XY"},
-        **{f"kalman.var{name}": variance for name in ("Z", "PX", "PY", "PZ")},
+        **{f"kalman.var{name}": place_variance for name in "XY"},
+        **{f"kalman.var{name}": speed_variance for name in ("PX", "PY")},
+        **{f"kalman.var{name}": variance for name in ("Z", "PZ")},
         "pm.vbat": lambda: drone.battery_volts,
     }
     return [
         *(Variable(name, "f", read) for name, read in floats.items()),
         Variable("range.zrange", "H", lambda: drone.true.position[2] * 1000),
+        *(
+            Variable(f"range.{name}", "H", beam(side))
+            for side, name in enumerate(("front", "left", "back", "right", "up"))
+        ),
         Variable("supervisor.info", "H", lambda: drone.info),
         Variable("sys.canfly", "B", lambda: Info.CAN_FLY in drone.info),
         Variable("sys.isFlying", "B", lambda: Info.FLYING in drone.info),
@@ -59,15 +80,37 @@ def log_variables(drone: Crazyflie) -> list[Variable]:
 
 
 def parameters(drone: Crazyflie) -> list[Parameter]:
-    """Of those that can be written, only stabilizer.stop has an effect."""
+    """Writing has an effect only on stabilizer.stop and kalman.resetEstimation."""
+    decks = {
+        "bcAI": True,
+        "bcFlow2": drone.positioning and not drone.has_lighthouse,
+        "bcLighthouse4": drone.positioning and drone.has_lighthouse,
+        "bcLoco": False,
+        "bcMultiranger": drone.has_multiranger,
+    }
     return [
-        Parameter("deck.bcAI", "B", 1, read_only=True),
-        Parameter("deck.bcFlow2", "B", int(drone.positioning), read_only=True),
-        Parameter("deck.bcLighthouse4", "B", 0, read_only=True),
-        Parameter("deck.bcLoco", "B", 0, read_only=True),
+        *(Parameter(f"deck.{name}", "B", int(has), read_only=True) for name, has in decks.items()),
+        Parameter("cpu.flash", "H", 1024, read_only=True),
         Parameter("stabilizer.estimator", "B", 2 if drone.positioning else 1),
         Parameter("stabilizer.controller", "B", 1),
         Parameter("stabilizer.stop", "B", 0),
         Parameter("kalman.resetEstimation", "B", 0),
         Parameter("commander.enHighLevel", "B", 0),
+        Parameter("led.bitmask", "B", 0),
+        Parameter("pm.lowVoltage", "f", drone.low_volts, persistent=True),
+        Parameter("pid_attitude.pitch_kd", "f", 0.0, persistent=True),
+        *(Parameter(f"posCtlPid.{axis}Kp", "f", POSITION_GAIN, persistent=True) for axis in "xyz"),
+        Parameter("ring.effect", "B", 6, persistent=True),
     ]
+
+
+def spelt(name: str) -> bytes:
+    return f"{name}.".replace(".", "\0").encode()
+
+
+def contents(request: bytes, entries: Sequence[tuple[int, str]]) -> bytes:
+    """A table of contents: its size and checksum, or one entry."""
+    rows = [bytes([kind]) + spelt(name) for kind, name in entries]
+    if request[0] == 3:
+        return struct.pack("<BHI", 3, len(rows), zlib.crc32(b"".join(rows)))
+    return request[:3] + rows[int.from_bytes(request[1:3], "little")]

@@ -1,16 +1,15 @@
 """The simulated Crazyflie's side of CRTP, as far as cflib needs it to connect, log and fly."""
 
-import errno
 import math
 import struct
-import zlib
-from collections.abc import Sequence
 
-from deckpilot.dronesim import crtp_log, crtp_tables
 from deckpilot.dronesim.crazyflie import Crazyflie
+from deckpilot.dronesim.crtp import tables
+from deckpilot.dronesim.crtp.high_level import HighLevelService
+from deckpilot.dronesim.crtp.log import TYPES, LogBlocks
+from deckpilot.dronesim.crtp.parameters import ParameterService
 
 PROTOCOL = 12
-_PARAMETER_TYPES, _READ_ONLY = {"B": 8, "H": 9, "I": 10, "f": 6}, 0x40
 _PARAMETERS, _COMMANDER, _MEMORY, _LOG, _LOCALIZATION = 2, 3, 4, 5, 6
 _SETPOINT, _HIGH_LEVEL, _SUPERVISOR, _PLATFORM, _LINK = 7, 8, 9, 13, 15
 _LOG_DATA_HEADER = bytes([_LOG << 4 | 2])
@@ -26,8 +25,11 @@ class CrtpService:
 
     def __init__(self, drone: Crazyflie, protocol: int = PROTOCOL) -> None:
         self.drone, self.protocol = drone, protocol
-        self.log = crtp_log.LogBlocks(crtp_tables.log_variables(drone))
-        self.parameters = crtp_tables.parameters(drone)
+        self.log = LogBlocks(tables.log_variables(drone))
+        self._parameters, self._high_level = (
+            ParameterService(drone),
+            HighLevelService(drone, protocol),
+        )
         self.unsupported: set[str] = set()
 
     def answer(self, packet: bytes) -> bytes | None:
@@ -46,14 +48,16 @@ class CrtpService:
             return {0: data, 1: b"Bitcraze Crazyflie"}.get(channel)
         if port == _PLATFORM:
             return self._platform(channel, data)
-        if (port, channel) == (_MEMORY, 0):
-            return b"\x01\x00"  # there are none
+        if port == _MEMORY:
+            return self._high_level.memory(channel, data)
+        if port == _HIGH_LEVEL:
+            return self._high_level.command(data)
         if (port, channel) == (_LOG, 0):
-            return _table(data, [(crtp_log.TYPES[v.code], v.name) for v in self.log.variables])
+            return tables.contents(data, [(TYPES[v.code], v.name) for v in self.log.variables])
         if (port, channel) == (_LOG, 1):
             return self.log.control(data, self.drone.time)
         if port == _PARAMETERS:
-            return self._parameter(channel, data)
+            return self._parameters.answer(channel, data)
         if port == _SUPERVISOR and self.protocol >= 12:
             return self._supervisor(channel, data)
         if (port, channel) == (_LOCALIZATION, 1):
@@ -64,10 +68,8 @@ class CrtpService:
             self.drone.notify_setpoint_stop()
         elif port == _COMMANDER and not struct.unpack("<fffH", data)[3]:
             self.drone.stop()
-        elif port in (_COMMANDER, _HIGH_LEVEL):
-            self.unsupported.add(
-                "thrust setpoints" if port == _COMMANDER else "high-level commands"
-            )
+        elif port == _COMMANDER:
+            self.unsupported.add("thrust setpoints")
         return None
 
     def _platform(self, channel: int, data: bytes) -> bytes | None:
@@ -112,29 +114,3 @@ class CrtpService:
             self.drone.set_hover(a, b, sign * math.radians(c), d)
         else:
             self.drone.set_velocity_world((a, b, c), sign * math.radians(d))
-
-    def _parameter(self, channel: int, data: bytes) -> bytes | None:
-        if channel == 0:
-            types = [_PARAMETER_TYPES[p.code] | _READ_ONLY * p.read_only for p in self.parameters]
-            return _table(data, [(t, p.name) for t, p in zip(types, self.parameters, strict=True)])
-        if channel == 3:
-            return None
-        (index,) = struct.unpack_from("<H", data)
-        if index >= len(self.parameters):
-            return data[:2] + bytes([errno.ENOENT])
-        parameter = self.parameters[index]
-        if channel == 2 and not parameter.read_only:
-            (value,) = struct.unpack("<" + parameter.code, data[2:])
-            parameter = self.parameters[index] = parameter._replace(value=value)
-            if parameter.name == "stabilizer.stop" and value:
-                self.drone.emergency_stop()
-        status = b"\0" if channel == 1 else b""
-        return data[:2] + status + struct.pack("<" + parameter.code, parameter.value)
-
-
-def _table(request: bytes, entries: Sequence[tuple[int, str]]) -> bytes:
-    """A table of contents: its size and checksum, or one entry."""
-    rows = [bytes([kind]) + f"{name}.".replace(".", "\0").encode() for kind, name in entries]
-    if request[0] == 3:
-        return struct.pack("<BHI", 3, len(rows), zlib.crc32(b"".join(rows)))
-    return request[:3] + rows[int.from_bytes(request[1:3], "little")]

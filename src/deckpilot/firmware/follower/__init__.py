@@ -1,0 +1,1 @@
+"""The pilot's first controller, in portable C: it follows a person."""

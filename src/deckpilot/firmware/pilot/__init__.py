@@ -1,0 +1,1 @@
+"""The pilot: portable C that keeps a flight safe, whatever its controller wishes."""

@@ -1,0 +1,105 @@
+"""The host's side of the conversation with a deck, for flights, checks, recording and listening."""
+
+import math
+import secrets
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deckpilot.firmware.frames import FrameAssembler
+from deckpilot.firmware.messages import (
+    Attitude,
+    Flag,
+    FramePart,
+    Prediction,
+    SetCrop,
+    SetStream,
+    Status,
+    StatusRequest,
+)
+from deckpilot.firmware.native import micros
+from deckpilot.host.drone import MessageLink
+
+_ASKING_SECONDS = 0.25  # the deck stops sending to a silent peer
+_REMEMBERED_REQUESTS = 64
+
+
+class Frame(NamedTuple):
+    number: int  # as in its prediction, which comes before or after it
+    pixels: NDArray[np.uint8]
+
+
+class Deck:
+    """Call `poll` often. No method waits, and times are seconds on `clock`.
+
+    `crop` and `stream_every` are wishes, which are renewed after a lost link or a restart.
+    """
+
+    def __init__(self, link: MessageLink, clock: Callable[[], float] = time.perf_counter) -> None:
+        self.status: Status | None = None  # None until the deck has answered this connection
+        self.round_trips = deque[float](maxlen=_REMEMBERED_REQUESTS)
+        self.crop: SetCrop | None = None
+        self.stream_every = 0
+        self._link, self._clock, self._clock_id = link, clock, secrets.randbits(32)
+        self._requests, self._asked = dict[int, float](), -math.inf
+        self._frames = FrameAssembler()
+
+    @property
+    def has_crop(self) -> bool:
+        """Whether the deck has confirmed `crop`."""
+        status = self.status
+        return status is not None and self.crop in (None, SetCrop(status.gimbal, status.crop_row))
+
+    def send_attitude(self, pitch: float, roll: float, estimated: float = math.inf) -> float:
+        """Returns the age that it was sent with. By default it is of this moment."""
+        now = self._clock()
+        age = max(now - estimated, 0)
+        self._link.send(Attitude(self._clock_id, micros(now), micros(age), pitch, roll))
+        return age
+
+    def age(self, prediction: Prediction) -> float:
+        """Since its exposure. NaN before the deck has had an attitude, which brings the clock."""
+        if prediction.flags & Flag.NO_PEER_CLOCK:
+            return math.nan
+        return math.remainder(micros(self._clock()) - prediction.peer_exposed_us, 2**32) / 1e6
+
+    def poll(self) -> list[Prediction | Frame]:
+        """What has come since the last call, from the deck's first answer on."""
+        now, arrivals = self._clock(), list[Prediction | Frame]()
+        if now - self._asked > _ASKING_SECONDS:
+            self._ask(now)
+        for message in self._link.receive():
+            if isinstance(message, Status):
+                self._take_status(message, now)
+            elif isinstance(message, Prediction) and self.status:
+                arrivals.append(message)
+            elif isinstance(message, FramePart) and self.status:
+                pixels = self._frames.add(message)
+                arrivals += [] if pixels is None else [Frame(message.frame, pixels)]
+        return arrivals
+
+    def end_stream(self) -> None:
+        self.stream_every = 0
+        self._link.send(SetStream(0))
+
+    def _ask(self, now: float) -> None:
+        token = secrets.randbits(32)
+        self._requests[token] = self._asked = now
+        if len(self._requests) > _REMEMBERED_REQUESTS:
+            del self._requests[next(iter(self._requests))]
+        self._link.send(StatusRequest(token))
+        if self.crop and not self.has_crop:
+            self._link.send(self.crop)
+        if self.stream_every:
+            self._link.send(SetStream(self.stream_every))
+
+    def _take_status(self, status: Status, now: float) -> None:
+        asked = self._requests.pop(status.token, None)
+        if asked is not None:
+            self.round_trips.append(now - asked)
+        if asked is not None or self.status:
+            self.status = status

@@ -1,0 +1,169 @@
+"""What the default settings must do among people and walls, and when the link is lost."""
+
+import math
+from random import Random
+
+import numpy as np
+import pytest
+
+from deckpilot.dronesim import flight as flights
+from deckpilot.dronesim.crazyflie import Crazyflie
+from deckpilot.dronesim.decks import PerfectDeck
+from deckpilot.dronesim.faults import Failure, Fault
+from deckpilot.dronesim.flight import simulate
+from deckpilot.dronesim.trials import fly_trial
+from deckpilot.firmware.follower_settings import FollowerSettings
+from deckpilot.host.flight import FlightPlan
+
+
+def lasting(seconds, **settings):
+    return FlightPlan(FollowerSettings(duration=seconds, **settings))
+
+
+def stopped_at(flight, drone):
+    """The height at which the motors stopped, at most, from the speed at which it came down."""
+    assert flight.trajectory.drone[-1, 2] < 0.03
+    return drone.airframe.hardest_impact**2 / (2 * 9.81)
+
+
+class FlawedDeck(PerfectDeck):
+    """It overstates the range by a quarter, misses people, and sees one now and then anywhere."""
+
+    def __init__(self, world):
+        super().__init__(world)
+        self.random, self.heads = Random(0), world.heads
+
+    def predict(self, *arguments):
+        draw = self.random.random()
+        # Half of the time it overlooks the second person, who is the nearer.
+        self.world.heads = lambda *a, **k: self.heads(*a, **k)[: 1 if draw < 0.5 else 2]
+        x, y, z, phi, presence = super().predict(*arguments)
+        self.world.heads = self.heads
+        if draw > 0.98:
+            return self.random.uniform(1, 5), self.random.uniform(-1, 1), 0.3, 0, 1
+        scale = self.random.gauss(1.25, 0.05)
+        return scale * x, scale * y, scale * z, phi, presence * (draw > 0.1)
+
+
+@pytest.fixture(params=[PerfectDeck, FlawedDeck])
+def perception(request, monkeypatch):
+    monkeypatch.setattr(flights, "deck_for", lambda _, world: request.param(world))
+
+
+@pytest.mark.parametrize("number", range(14))
+def test_a_sample_of_the_benchmark(number):
+    assert fly_trial(None, number).violation is None
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_it_is_down_before_somebody_who_walks_at_it(perception, seed):
+    flight = simulate(None, "approach", seed)
+    assert (flight.ended, flight.reason) == ("landed", "somebody came too near")
+    assert flight.closest_m > 1
+    assert flight.trajectory.distance.min() < 0.15
+
+
+def test_blinded_it_is_still_well_below_their_head():
+    flight = simulate(None, "approach", 0, faults=[Fault(Failure.SILENT_DECK, 1.5)])
+    assert flight.closest_m > 0.7
+
+
+@pytest.mark.parametrize(("scenario", "seed"), [("empty", 0), *(("close", n) for n in range(6))])
+def test_it_stays_low_and_in_place_until_somebody_is_at_a_safe_distance(scenario, seed):
+    flight = simulate(None, scenario, seed)
+    assert flight.ended in ("landed", "refused")
+    assert flight.highest_m <= 0.5
+    assert flight.farthest_m < 0.15
+    assert flight.closest_m is None if scenario == "empty" else flight.closest_m > 0.6
+
+
+def test_it_does_not_pass_a_bystander(perception):
+    flight = simulate(None, "bystander", 2, lasting(8))
+    bystander = flight.trajectory.heads[:, 1, :2] - flight.trajectory.drone[:, :2]
+    assert np.linalg.norm(bystander, axis=1).min() > 1.1
+    assert flight.closest_m > 1.3
+
+
+@pytest.mark.parametrize("scenario", ["wall", "corridor"])
+def test_only_a_drone_that_is_asked_to_circle_hits_the_wall(scenario):
+    assert simulate(None, scenario, 1, lasting(14)).clearance_m > 0.5
+    circling = simulate(None, scenario, 1, lasting(14, roam=1, height_offset=-0.3))
+    assert (circling.ended, circling.clearance_m) == ("collided", 0)
+
+
+def test_a_multiranger_keeps_a_circling_drone_off_the_wall():
+    drone = Crazyflie(1, multiranger=True)
+    flight = simulate(None, "corridor", 1, lasting(10, roam=1), drone=drone)
+    assert flight.ended == "landed"
+    assert 0.2 < flight.clearance_m < 0.5
+
+
+@pytest.mark.parametrize("scenario", ["stand", "seated", "child"])
+def test_it_still_follows(scenario):
+    flight = simulate(None, scenario, 3, lasting(5))
+    assert flight.reason == "the time is up"
+    assert max(flight.distance_error_m, flight.altitude_error_m) < 0.05
+
+
+def test_a_link_lost_at_any_moment_of_a_cycle_stops_it_and_nearly_always_lands_it():
+    endings = []
+    for moment in np.arange(1.5, 1.7, 0.01):
+        drone, faults = Crazyflie(0), [Fault(Failure.RADIO_LOSS, moment)]
+        flight = simulate(None, faults=faults, distance=4, drone=drone)
+        after = flight.trajectory.drone[flight.trajectory.time >= moment]
+        assert math.dist(after[0, :2], after[5, :2]) > 0.04  # it was at full speed
+        assert np.linalg.norm(after[:, :2] - after[0, :2], axis=1).max() < 0.5
+        assert drone.airframe.hardest_impact < 0.6
+        assert flight.reason == "the link to the drone was lost"
+        endings.append(flight.ended)
+    assert set(endings) == {"landed", "hovering"}
+    assert endings.count("landed") >= 0.9 * len(endings)
+
+
+@pytest.mark.parametrize("seconds", [1.1, 1.4, 1.8, 3, 7])
+@pytest.mark.parametrize("start", [0.7, 1.2, 2.2])
+def test_after_a_gap_in_a_climb_the_motors_stop_only_on_the_ground(start, seconds):
+    drone, gap = Crazyflie(0), Fault(Failure.RADIO_LOSS, start, seconds, from_launch=True)
+    flight = simulate(None, faults=[gap], distance=2, drone=drone)
+    assert (flight.ended, flight.reason) == ("landed", "the link to the drone was lost")
+    assert stopped_at(flight, drone) < 0.03
+    assert flight.farthest_m < 0.2
+
+
+def test_a_short_gap_only_pauses_it():
+    flight = simulate(None, plan=lasting(6), faults=[Fault(Failure.RADIO_LOSS, 1, 0.8)])
+    assert flight.reason == "the time is up"
+    assert flight.distance_error_m < 0.05
+
+
+def test_a_flow_deck_on_a_plain_floor_takes_off_from_where_it_stands():
+    drone = Crazyflie(0, plain_floor=True)
+    drone.step(20)
+    assert drone.estimator.speed_variance > 1
+    assert math.hypot(*drone.estimate.position[:2]) > 1
+    flight = simulate(None, plan=lasting(4), drone=drone)
+    assert (flight.reason, flight.distance_error_m < 0.05) == ("the time is up", True)
+
+
+def test_a_brushless_is_flown_once_it_is_armed_and_lands_at_its_own_low_voltage():
+    drone = Crazyflie(0, auto_arm=False)
+
+    def drain(progress):
+        drone.resting_volts = 3.68 if progress.time > 4 else 4.15  # 3.29 V in a hover
+
+    flight = simulate(None, drone=drone, watch=drain)
+    assert (flight.ended, flight.reason) == ("landed", "the battery is low")
+    assert not drone.supervisor.armed
+
+
+def test_a_brushless_that_fails_its_motor_check_is_named():
+    drone = Crazyflie(0, auto_arm=False)
+    drone.supervisor.has_bad_motor = True
+    flight = simulate(None, drone=drone)
+    assert (flight.ended, flight.reason) == ("refused", "it cannot be armed")
+
+
+def test_a_priority_that_an_earlier_client_left_does_not_ground_it():
+    drone = Crazyflie(0)
+    drone.stop()
+    assert simulate(None, plan=lasting(1), drone=drone).reason == "the time is up"
