@@ -133,6 +133,13 @@ def test_a_needless_scale_is_refused():
     run(*quantize("raw.onnx", "--input-scale", "1"))
 
 
+def test_a_needless_scale_is_refused_on_another_tools_export_of_frontnet(shared):
+    model = deckpilot.load(shared / "data/frontnet/Frontnet160x16.pt").onnx
+    del model.metadata_props[:]
+    assert deckpilot.load(save(Path("theirs.onnx"), model)).signature.view == "middle"
+    assert "nearly constant" in failure(*quantize("theirs.onnx", *SCALE))
+
+
 def test_the_error_is_measured_on_images_held_back_beside_the_spread():
     result = run_json(*quantize("float.onnx", *SCALE, frames=framed_folder(Path("many"), 32)))
     assert (result["images"], result["held_back"], result["widened"]) == (32, 4, False)

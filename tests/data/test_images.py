@@ -62,6 +62,7 @@ def test_a_tiff_is_turned_upright(tmp_path, orientation, mode, compression):
 DEEP_FORMS = {
     "a.png": {"driver": "PNG"},
     "a.pnm": {"driver": "PNM"},
+    "a.jp2": {"driver": "JP2OpenJPEG", "reversible": "yes", "quality": 100},
     "a.tif": {},
     "planar.tif": {"interleave": "band", "compress": "deflate"},
     "big-endian.tif": {"endianness": "big", "bigtiff": "yes"},

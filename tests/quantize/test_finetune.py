@@ -118,7 +118,8 @@ def test_the_command_says_what_it_kept_and_needs_torch_only_for_this(tmp_path):
     (tmp_path / "inputs").mkdir()
     for number, image in enumerate(IMAGES[:5]):
         np.save(tmp_path / f"inputs/{number}.npy", image)
-    command = ["quantize", tmp_path / "float.onnx", "--calibrate", tmp_path / "inputs", "-o"]
+    command = ["quantize", tmp_path / "float.onnx", "--calibrate", tmp_path / "inputs"]
+    command += ["--input-scale", "1", "-o"]
     without_torch = (
         "import sys; sys.modules['torch'] = None; import deckpilot.cli.main as m; m.main()"
     )

@@ -13,7 +13,7 @@ BUILD_FOLDER = FolderKind(
     "build",
     MANIFEST_FILE,
     ('"l1_bytes"', '"loaded_bytes"', '"stages"'),
-    ("aideck.img", "aideck.elf"),
+    ("aideck.img", "aideck.elf", "stm32/onboard_config.h"),
 )
 
 

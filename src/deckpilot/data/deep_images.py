@@ -12,7 +12,7 @@ _FULL = 2**16 - 1
 _SENSOR_BITS = (10, 11, 12, 14)
 # A picture whose brightest sample lies this near a depth's top is taken to be of that depth.
 _NEAR_THE_TOP = 7 / 8
-_GDAL_DRIVERS = {"PNG": "PNG", "PPM": "PNM", "TIFF": "GTiff"}
+_GDAL_DRIVERS = {"PNG": "PNG", "PPM": "PNM", "TIFF": "GTiff", "JPEG2000": "JP2OpenJPEG"}
 
 
 def to_8_bits(values: NDArray[Any], white: int | None = None) -> NDArray[np.uint8]:
@@ -45,17 +45,21 @@ def _unknown_scale(low: int, high: int) -> DeckpilotError:
     )
 
 
-def read_bands(path: Path, file_format: str) -> NDArray[Any]:
-    """The samples as stored, (H, W, 3) or (H, W), without transparency."""
+def read_deep(path: Path, file_format: str) -> NDArray[Any]:
+    """Pixels as (H, W, 3) or (H, W), without transparency. Floats stay as they are."""
     try:
         import rasterio
     except ImportError:
         raise DeckpilotError(
-            "it has several channels of 16 bits; save it with 8 bits, or install deckpilot[geopose]"
+            "it is a JPEG 2000 or has several channels of 16 bits; save it as a PNG with 8 bits, "
+            "or install deckpilot[geopose]"
         ) from None
     with (
         rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"),
         rasterio.open(path.resolve(), driver=_GDAL_DRIVERS[file_format]) as image,
     ):
         bands = np.moveaxis(image.read([1, 2, 3]), 0, -1) if image.count >= 3 else image.read(1)
-    return np.asarray(bands)
+        bits = int(image.tags(1, "IMAGE_STRUCTURE").get("NBITS", 8 * bands.itemsize))
+    if bands.dtype.kind == "f":
+        return np.asarray(bands)
+    return to_8_bits(bands, 2**bits - 1 if bits < 16 else None)

@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
 from deckpilot import geometry
-from deckpilot.data.deep_images import read_bands, to_8_bits
+from deckpilot.data.deep_images import read_deep, to_8_bits
 from deckpilot.errors import DeckpilotError, naming
 
 MAX_PIXELS = 8192 * 8192
 
 # Pillow also reads formats that are programs, such as EPS, so the list is explicit.
-_FORMATS = ("PNG", "JPEG", "PPM", "BMP", "TIFF", "GIF", "WEBP")
+_FORMATS = ("PNG", "JPEG", "JPEG2000", "PPM", "BMP", "TIFF", "GIF", "WEBP")
 _SUFFIXES = {
     *(".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pbm", ".pnm", ".bmp"),
-    *(".tif", ".tiff", ".gif", ".webp", ".npy"),
+    *(".tif", ".tiff", ".gif", ".webp", ".jp2", ".npy"),
 }
 _KINDS = "PNG, JPEG, PGM, PPM, BMP, TIFF, GIF, WebP or .npy"
 _CAMERA_SIZES = (
@@ -111,8 +111,9 @@ def _decoded(path: Path, file: IO[bytes]) -> Image.Image:
     with Image.open(file, formats=_FORMATS) as stored:
         if stored.width * stored.height > MAX_PIXELS:
             raise _too_large()
-        if stored.mode in ("RGB", "RGBA", "LA") and _has_16_bits(stored.format, header):
-            pixels = to_8_bits(read_bands(path, str(stored.format)))
+        is_deep = stored.mode in ("RGB", "RGBA", "LA") and _has_16_bits(stored.format, header)
+        if is_deep or stored.format == "JPEG2000":
+            pixels = read_deep(path, str(stored.format))
             return _upright(pixels, stored.getexif().get(ExifTags.Base.Orientation))
         bits = getattr(stored, "tag_v2", {}).get(TiffImagePlugin.BITSPERSAMPLE, (16,))[0]
         is_stretched = stored.format == "PPM" and not _has_16_bits(stored.format, header)
@@ -149,12 +150,7 @@ def _deep_tiff(path: Path, file: IO[bytes]) -> Image.Image | None:
         return None
     if tags[TiffImagePlugin.IMAGEWIDTH] * tags[TiffImagePlugin.IMAGELENGTH] > MAX_PIXELS:
         raise _too_large()
-    values = read_bands(path, "TIFF")
-    if values.dtype.kind == "f":
-        pixels = _as_pixels(values)
-    else:
-        pixels = to_8_bits(values, 2**bits - 1 if bits < 16 else None)
-    return _upright(pixels, tags.get(ExifTags.Base.Orientation))
+    return _upright(_as_pixels(read_deep(path, "TIFF")), tags.get(ExifTags.Base.Orientation))
 
 
 def _upright(pixels: NDArray[np.uint8], orientation: int | None) -> Image.Image:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from onnx import ModelProto
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.graph.ir import Network
+from deckpilot.graph.ir import ACTIVATION_MAX, Network
 from deckpilot.graph.onnx_write import network_to_onnx
 from deckpilot.graph.session import Session
 from deckpilot.quantize.calibration import calibrate, vary
@@ -36,8 +36,13 @@ _ALTERED_IMAGES, _GREY_IMAGES = 32, 128
 _RUINOUS_ERROR, _NEGLIGIBLE_ERROR, _FLOAT_NOISE = 0.3, 0.01, 1e-7
 _USUAL_SHARE = 0.85  # of the images: on a few, a model that chooses may rightly choose otherwise
 _RUINOUS_SHARE = 0.25  # of the outputs
-# A first layer is starved if pixels that vary by this much move it by that share of its bias.
-_PIXEL_DEVIATION, _STARVED = 64, 0.025
+# Signs of a needless input scale: no output's spread reaches this share of the outputs' size, and
+# a swing from black to white moves a typical channel of the first layer by less than that.
+_LEAST_SPREAD, _LEAST_REACH = 0.1, 0.25
+_NEARLY_CONSTANT = (
+    "with this input scale its outputs are nearly constant; "
+    "if it was trained on raw pixels, give --input-scale 1"
+)
 
 
 @dataclass(frozen=True)
@@ -58,11 +63,16 @@ class Quantizer:
         self._model = scaling.on_pixels(model)
         self._float = read_float_graph(self._model)
         self.signature = self._float.signature
-        if scaling.shrinks and _is_starved(self._float):
-            raise DeckpilotError(
-                "with this input scale the image hardly moves its first layer, so its outputs are "
-                "nearly constant; if it was trained on raw pixels, give --input-scale 1"
-            )
+        # An untrained network's outputs hardly vary either, so that alone is only a doubt.
+        self._is_flat = scaling.shrinks and self._hardly_varies()
+        if self._is_flat and _reach(self._float) < _LEAST_REACH:
+            raise DeckpilotError(_NEARLY_CONSTANT)
+
+    def _hardly_varies(self) -> bool:
+        probes = probe_images(_ALTERED_IMAGES, self.signature.image_shape)
+        states = swept_states(self.signature, 1).repeat(len(probes), axis=0)
+        outputs = Session(self._model).run(probes, states).astype(np.float64)
+        return bool(outputs.std(axis=0).max() <= _LEAST_SPREAD * np.sqrt(np.mean(outputs**2)))
 
     def quantize(
         self, images: Images, *, finetune: bool = False, widen: bool = True
@@ -76,6 +86,7 @@ class Quantizer:
             warnings.simplefilter("always", ScalingWarning)
             network = quantize_calibrated(self._float, calibration)
         doubts = tuple(str(found.message) for found in caught if found.category is ScalingWarning)
+        doubts += (_NEARLY_CONSTANT,) * self._is_flat
         if finetune:
             from deckpilot.quantize import finetune as finetuning  # only this loads torch
 
@@ -129,10 +140,8 @@ def _altered(images: Images) -> Images:
     return np.stack([vary(images[index], random) for index in chosen])
 
 
-def _is_starved(network: FloatNetwork) -> bool:
+def _reach(network: FloatNetwork) -> float:
     layer = network.layers[0]
     if not isinstance(layer, FloatConv):
-        return False
-    weights = layer.weights.reshape(len(layer.bias), -1)
-    moved = _PIXEL_DEVIATION * np.linalg.norm(weights, axis=1)
-    return bool(np.mean(moved < _STARVED * np.abs(layer.bias)) > 2 / 3)
+        return np.inf
+    return float(ACTIVATION_MAX * np.median(np.abs(layer.weights).sum(axis=(1, 2, 3))))
