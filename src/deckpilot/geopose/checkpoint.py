@@ -8,8 +8,8 @@ from typing import TypeVar
 import torch
 
 from deckpilot.errors import DeckpilotError, naming
-from deckpilot.files import replacing_file
 from deckpilot.geopose.networks import Design, Network
+from deckpilot.train.checkpoint import save_tensors
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "deckpilot_geopose"
@@ -22,8 +22,7 @@ def save_network(network: Network, path: Path) -> None:
         "design": asdict(network.design),
         "weights": network.state_dict(),
     }
-    with replacing_file(path) as staging, staging.open("wb") as file:
-        torch.save(content, file)
+    save_tensors(content, path)
 
 
 def load_network(kind: type[_Network], path: Path, device: torch.device) -> _Network:

@@ -110,7 +110,9 @@ class Body:
         if not self.has_tilt:
             return Track(self.times[sound], position, self.turn[sound] - own_yaw)
         to_body = to_z_up.inv() * Rotation.from_rotvec([0, 0, -own_yaw])
-        quaternions = (to_z_up * self.rotations(sound) * to_body).as_quat()
+        # Composing with fixed rotations is linear in the quaternion, and far faster so.
+        linear = (to_z_up * Rotation.from_quat(np.eye(4)) * to_body).as_quat()
+        quaternions = self.rotations(sound).as_quat() @ linear
         return Track(self.times[sound], position, _yaw_pitch_roll(quaternions))
 
 

@@ -35,8 +35,7 @@ def read_values(blocks: Iterable[Block], names: Sequence[str]) -> tuple[NDArray[
         rows += block.rows
         if len(rows) > MAX_ROWS:
             raise DeckpilotError(f"it has more than {MAX_ROWS:,} rows; export a shorter part")
-        # Trackers write NaN for a body that they have lost.
-        cells = [["" if c.lower() in ("nan", "-nan") else c for c in block.text(n)] for n in names]
+        cells = [_without_nan(block.columns[block.header.index(name)]) for name in names]
         wanted = replace(block, header=names, columns=cells)
         parts.append(np.column_stack([wanted.numbers(name) for name in names]))
     if not rows:
@@ -44,6 +43,13 @@ def read_values(blocks: Iterable[Block], names: Sequence[str]) -> tuple[NDArray[
     values = np.concatenate(parts)
     values[np.abs(values) > _MAX_VALUE] = np.nan  # as is the largest float, for some
     return np.array(rows), values
+
+
+def _without_nan(cells: Sequence[str]) -> Sequence[str]:
+    """Trackers write NaN for a body that they have lost."""
+    if "nan" not in "".join(cells).lower():
+        return cells
+    return ["" if cell.strip().lower() in ("nan", "-nan") else cell for cell in cells]
 
 
 def quaternions(angles: Doubles, convert: Callable[[Doubles], Rotation]) -> Doubles:

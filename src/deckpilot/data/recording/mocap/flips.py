@@ -52,7 +52,8 @@ def find_fits(body: Body) -> Fits:
     sound = body.sound
     rotations, times = body.rotations(sound), body.times[sound]
     spans = np.diff(times)
-    steps = (rotations[:-1].inv() * rotations[1:]).magnitude()
+    quaternions = rotations.as_quat()
+    steps = 2 * np.arccos(np.abs((quaternions[:-1] * quaternions[1:]).sum(axis=1)).clip(max=1))
     sudden = steps > np.minimum(_NOISE + _FASTEST_TURN * spans, _LARGEST_UNSEEN_TURN)
     stretches, flips = [], 0
     for part in np.split(np.arange(len(sound)), 1 + np.flatnonzero(spans > _FORGETS_SECONDS)):
