@@ -78,7 +78,7 @@ def test_frames_without_a_subject_fall_on_both_sides(tmp_path):
 
 @pytest.mark.parametrize("size", [(96, 160), (122, 162), (244, 324), (160, 160)])
 @pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, 3)])
-@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+@pytest.mark.parametrize("kind", ["JPEG", "TIFF", "PNG"])
 def test_images_that_are_stored_turned(tmp_path, kind, orientation, turns, size):
     dataset = make_dataset(tmp_path, [(None,)], [row_numbers(*size)])
     pixels, top = dataset.frame(0)

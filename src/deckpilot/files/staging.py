@@ -33,13 +33,6 @@ def replacing_file(target: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def staging_beside(target: Path) -> Iterator[Path]:
-    sweep(target.parent)
-    with staging_in(target.parent, target) as staging:
-        yield staging
-
-
-@contextmanager
 def staging_in(parent: Path, target: Path) -> Iterator[Path]:
     """A folder that goes when the block ends, as do any parents that were made for nothing.
 
