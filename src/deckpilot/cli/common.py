@@ -13,9 +13,6 @@ Model = Annotated[
     Path,
     typer.Argument(metavar="MODEL", help="A checkpoint, ONNX file, build folder or `default`."),
 ]
-InputScale = Annotated[
-    str, typer.Option(help="The model was trained on (pixel * scale - mean) / std. Such as 1/255.")
-]
 PerChannel = Annotated[str, typer.Option(help="One value, or one per channel with commas.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 

@@ -1,24 +1,26 @@
 """A data set: a folder of images and their `labels.csv`."""
 
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from deckpilot.data.images import load_input
+from deckpilot.data.images import read_pixels
 from deckpilot.data.label_reader import NO_SUBJECT, LabelColumns
 from deckpilot.data.labels import LABELS_FILE, Label, read_description, write_labels
 from deckpilot.errors import DeckpilotError, naming
-from deckpilot.geometry import FRAME_SIZE, INPUT_SIZE
+from deckpilot.geometry import FRAME_SIZE, INPUT_SIZE, reductions
 
 __all__ = ["LABELS_FILE", "Dataset", "Label", "write_labels"]
 
 Indices = NDArray[np.intp]
 
-# The rows that the deck keeps of an image of each height.
-_FRAME_ROWS = {324: 160, 162: 160, 160: 160, 244: 120, 122: 120, 120: 120}
+# The rows that the deck keeps of an image of each size.
+_FRAME_ROWS = {
+    (324, 324): 160, (162, 162): 160, (160, 160): 160,
+    (244, 324): 120, (122, 162): 120, (120, 160): 120,
+    INPUT_SIZE: INPUT_SIZE[0],
+}
 _BLOCKS = 20
 
 
@@ -51,9 +53,15 @@ class Dataset:
     def frame(self, index: int) -> tuple[NDArray[np.uint8], int]:
         """Pixels of 160, 120 or 96 rows by 160, and the first one's row in the 160-row frame."""
         path = self.image_path(index)
-        rows = _frame_rows(path)
         with naming(f"{self.folder / LABELS_FILE}: row {self._labels.row(index)}"):
-            pixels = load_input(path, (1, rows, FRAME_SIZE[1]))[0]
+            stored = read_pixels(path, channels=1)
+            if not (rows := _FRAME_ROWS.get(stored.shape[1:], 0)):
+                raise DeckpilotError(
+                    f"{path}: the image is {stored.shape[2]}x{stored.shape[1]}; a camera frame is "
+                    + " or ".join(f"{width}x{height}" for height, width in _FRAME_ROWS)
+                )
+        stage = next(s for s in reductions(stored) if s.shape[1:] == (rows, FRAME_SIZE[1]))
+        pixels = np.ascontiguousarray(stage[0])
         if rows == INPUT_SIZE[0]:
             return pixels, int(self._labels.crop_row[index])
         return pixels, (FRAME_SIZE[0] - rows) // 2
@@ -93,13 +101,3 @@ def _hold_out(
             chosen.append(index)
             missing -= sizes[index]
     return np.isin(groups, names[chosen or order[[sizes[order].argmin()]]])
-
-
-def _frame_rows(path: Path) -> int:
-    # `load_input` explains whatever goes wrong here.
-    with suppress(Exception):
-        if path.suffix.lower() == ".npy":
-            return _FRAME_ROWS[np.lib.format.open_memmap(path, mode="r").shape[-2]]
-        with Image.open(path) as image:
-            return _FRAME_ROWS[min(image.size)]  # it may be stored on its side
-    return INPUT_SIZE[0]

@@ -113,6 +113,10 @@ def changed_files(folder: Path, names: Iterable[str]) -> list[str]:
     return [n for n in names if recorded.get(n) and recorded[n] != file_digest(folder / n)]
 
 
+def has_record(folder: Path) -> bool:
+    return _read_record(folder) is not None
+
+
 def own_files(target: Path, kind: FolderKind) -> list[str]:
     return list(_earlier(target, kind, []))
 
