@@ -61,7 +61,7 @@ def of_kind(kind, received):
 def test_both_decks_speak_alike(kind, built):
     world, model = hovering(), load_model(built)
     deck = ModelDeck(world, model) if kind == "model" else FirmwareDeck(world, built)
-    early = dash(world, deck, 0.1, m.SetCrop(1, 32), attitude=False)
+    early = dash(world, deck, 0.1, m.SetCrop(1, 40), attitude=False)
     assert of_kind(m.Prediction, early)[-1].flags == m.Flag.STALE_ATTITUDE | m.Flag.NO_PEER_CLOCK
 
     dash(world, deck, 0.05, m.SetCrop(0, 65), m.SetCamera(30, 3, 1000))
@@ -76,7 +76,7 @@ def test_both_decks_speak_alike(kind, built):
         age = (micros(arrived + HOST_AHEAD) - prediction.peer_exposed_us) % 2**32 / 1e6
         assert 0.008 < age < 0.03
         assert prediction.pitch == pytest.approx(world.seen_from(arrived - age)[1].pitch, abs=0.005)
-        level = geometry.crop_pitch(prediction.pitch, prediction.crop_row)
+        level = geometry.crop_pitch(prediction.pitch, prediction.crop_row - 8)
         assert (prediction.flags, prediction.pitch > 0.1, abs(level) < 0.01) == (0, True, True)
 
     assembler, session = FrameAssembler(), Session(model)

@@ -11,9 +11,9 @@ from ideal_drone import DT, LOST, IdealDrone
 
 from deckpilot import geometry
 from deckpilot.errors import DeckpilotError
-from deckpilot.firmware.follower.binding import Follower, crop_for
+from deckpilot.firmware.follower.binding import Follower, check_deck, crop_for, duration_of
 from deckpilot.firmware.follower_settings import PRESETS, FollowerSettings
-from deckpilot.firmware.messages import Prediction, SetCrop, Trait
+from deckpilot.firmware.messages import Flag, Prediction, SetCrop, Status, Trait
 from deckpilot.firmware.native import floats, micros
 from deckpilot.firmware.pilot.binding import Phase
 
@@ -225,6 +225,28 @@ def test_whoever_it_followed_is_remembered_when_it_sees_only_somebody_further_of
     rig.head = np.array([4.0, 0, 1.6])
     assert rig.run(10) is Phase.FOLLOWING
     assert math.dist(rig.position[:2], (1.8, 0.5)) > 1.49
+
+
+def test_flagged_and_misshapen_predictions_are_left_out(following):
+    now, pose = micros(following.time(len(following.path) - 1)), following.exposures[-1]
+    sound = Prediction(0, 0, 0, 0, now, 0, 0, 0, 32, 0, floats(*pose, 1))
+    assert not following.follower.observe(replace(sound, flags=Flag.REPEATED_FRAME))
+    assert not following.follower.observe(replace(sound, rest=floats(*pose)))
+    assert following.follower.observe(sound)
+
+
+@pytest.mark.parametrize(
+    ("stages", "traits", "words"),
+    [(3, ~Trait(0), "bring-up"), (63, 0, "pose"), (63, Trait.POSE, "--blind-seconds")],
+)
+def test_decks_that_it_cannot_follow_with(stages, traits, words):
+    with pytest.raises(DeckpilotError, match=words):
+        check_deck(replace(Status(*[0] * 17), stages=stages, traits=traits), None)
+
+
+def test_the_shorter_of_duration_and_blind_seconds_counts():
+    assert [duration_of(SAFE, blind) for blind in (None, 5, 50)] == [30, 5, 30]
+    assert duration_of(CIRCLING, 50) == 50
 
 
 def test_the_gimbal_aims_towards_the_head():

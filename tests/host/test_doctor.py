@@ -102,6 +102,25 @@ def test_the_tilt_reaches_the_deck_with_its_sign(monkeypatch):
     assert (tilt["name"], tilt["verdict"]) == ("tilt", "ok")
 
 
+@pytest.mark.parametrize("is_old_image", [False, True])
+def test_an_image_that_drives_the_lighthouse_wire_fails(is_old_image):
+    with simulator(lighthouse=True) as sim, Links(sim.uri, None) as links:
+        sim.deck.names = [] if is_old_image else sim.deck.names
+        checks = {check.name: check.verdict for check in doctor.examine(links).checks}
+    assert (checks["position"], checks["lighthouse"]) == ("ok", "failed" if is_old_image else "ok")
+
+
+def test_a_flow_deck_on_a_plain_floor_passes_and_a_brushless_needs_more_charge():
+    with (
+        simulator(plain_floor=True, auto_arm=False, volts=3.8) as sim,
+        Links(sim.uri, None) as links,
+    ):
+        sim.drone.estimator.step(sim.drone.true, True, 5)
+        checks = {check.name: check for check in doctor.examine(links).checks}
+    assert checks["position"].verdict == "ok"
+    assert "3.85 V" in checks["battery"].remedy
+
+
 def test_a_wrong_or_missing_tilt_fails():
     assert "sign is wrong" in tilt_check([prediction(pitch=-0.3)]).remedy
     assert "further" in tilt_check([prediction(pitch=0.01)]).remedy

@@ -13,7 +13,7 @@ KEY_VARIABLE = "DECKPILOT_WIFI_KEY"
 
 
 def flash(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A build of a pose model.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A build folder.")],
     uri: Annotated[str, typer.Option(help="The drone: radio://DONGLE/CHANNEL/RATE/ADDRESS.")],
     join: Annotated[
         str | None,

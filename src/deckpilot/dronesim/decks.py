@@ -15,8 +15,10 @@ from deckpilot.dronesim.world import World
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.config import can_follow, traits_of
 from deckpilot.firmware.messages import Message, SetCamera, Trait
+from deckpilot.firmware.names import packed_names
 from deckpilot.firmware.simulated import RunningImage
 from deckpilot.graph.session import Session
+from deckpilot.graph.signature import POSE, PRESENCE
 from deckpilot.graph.states import states_for
 
 
@@ -57,7 +59,8 @@ class ModelDeck(EmulatedDeck):
             raise DeckpilotError(
                 "the model does not give a pose in metres from the deck's camera; use one that does"
             )
-        super().__init__(world, traits_of(self._session.signature), build_id)
+        signature = self._session.signature
+        super().__init__(world, traits_of(signature), packed_names(signature), build_id)
 
     def predict(
         self, time: float, pixels: Pixels, pitch: float, roll: float, crop_row: int
@@ -73,7 +76,8 @@ class PerfectDeck(EmulatedDeck):
     """The true pose of the nearest head whose centre is in the crop, with the usual delays."""
 
     def __init__(self, world: World) -> None:
-        super().__init__(world, Trait.POSE | Trait.PRESENCE | Trait.TAKES_PITCH)
+        names = [f"{output.name}\0".encode() for output in (*POSE, PRESENCE)]
+        super().__init__(world, Trait.POSE | Trait.PRESENCE | Trait.TAKES_PITCH, names)
 
     def predict(
         self, time: float, pixels: Pixels, pitch: float, roll: float, crop_row: int

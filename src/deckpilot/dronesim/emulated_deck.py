@@ -26,7 +26,10 @@ _PART_PIXELS = MAX_PAYLOAD - OVERHEAD - 12
 
 
 class EmulatedDeck(ABC):
-    def __init__(self, world: World, traits: m.Trait, build_id: int = 0) -> None:
+    def __init__(
+        self, world: World, traits: m.Trait, names: list[bytes], build_id: int = 0
+    ) -> None:
+        self.names = names  # packed
         self.camera_stalled = False
         self.world, self.traits, self.build_id = world, traits, build_id
         self._time = self._next_capture = world.time
@@ -49,7 +52,10 @@ class EmulatedDeck(ABC):
             self._refused += 1
             return
         self._heard = self._time
-        if not isinstance(message, m.Attitude):
+        if isinstance(message, m.NamesRequest):
+            rest = b"".join(self.names[message.first :])
+            self._outbox.append((self._time, m.Names(message.first, len(self.names), rest)))
+        elif not isinstance(message, m.Attitude):
             self._outbox.append((self._time, self._status()))
 
     def receive(self) -> list[m.Message]:
@@ -82,6 +88,8 @@ class EmulatedDeck(ABC):
                 self._camera = m.SetCamera(rate, gain if exposure else self._camera.gain, exposure)
             case m.SetCrop(0 | 1 as gimbal, row) if gimbal or row <= geometry.LAST_CROP_ROW:
                 self._crop = message
+            case m.NamesRequest(first):
+                return first < len(self.names)
             case m.SetStream():
                 self._stream_every = message.every
             case _:

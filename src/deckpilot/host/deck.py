@@ -15,17 +15,20 @@ from deckpilot.firmware.messages import (
     Attitude,
     Flag,
     FramePart,
+    Names,
     Prediction,
     SetCrop,
     SetStream,
     Status,
     StatusRequest,
 )
+from deckpilot.firmware.names import NameCollector
 from deckpilot.firmware.native import micros
 from deckpilot.host.drone import MessageLink
 
 _ASKING_SECONDS = 0.25  # the deck stops sending to a silent peer
 _REMEMBERED_REQUESTS = 64
+_NAMES_REQUESTS = 4  # an image that answers so many other requests, and not these, has no names
 
 
 class Frame(NamedTuple):
@@ -46,7 +49,16 @@ class Deck:
         self.stream_every = 0
         self._link, self._clock, self._clock_id = link, clock, secrets.randbits(32)
         self._requests, self._asked = dict[int, float](), -math.inf
-        self._frames = FrameAssembler()
+        self._frames, self._names, self._unnamed = FrameAssembler(), NameCollector(), 0
+
+    @property
+    def output_names(self) -> list[str] | None:
+        return self._names.names
+
+    @property
+    def has_settled_names(self) -> bool:
+        """They have come, or never will: images from build folders of version 1 have none."""
+        return self.output_names is not None or self._unnamed >= _NAMES_REQUESTS
 
     @property
     def has_crop(self) -> bool:
@@ -75,6 +87,8 @@ class Deck:
         for message in self._link.receive():
             if isinstance(message, Status):
                 self._take_status(message, now)
+            elif isinstance(message, Names):
+                self._take_names(message)
             elif isinstance(message, Prediction) and self.status:
                 arrivals.append(message)
             elif isinstance(message, FramePart) and self.status:
@@ -92,14 +106,23 @@ class Deck:
         if len(self._requests) > _REMEMBERED_REQUESTS:
             del self._requests[next(iter(self._requests))]
         self._link.send(StatusRequest(token))
+        if not self.has_settled_names:
+            self._link.send(self._names.request)
         if self.crop and not self.has_crop:
             self._link.send(self.crop)
         if self.stream_every:
             self._link.send(SetStream(self.stream_every))
 
+    def _take_names(self, names: Names) -> None:
+        before, self._unnamed = self._names.request, 0
+        self._names.add(names)
+        if self.output_names is None and self._names.request != before:
+            self._link.send(self._names.request)
+
     def _take_status(self, status: Status, now: float) -> None:
         asked = self._requests.pop(status.token, None)
         if asked is not None:
             self.round_trips.append(now - asked)
+            self._unnamed += 1
         if asked is not None or self.status:
             self.status = status

@@ -44,15 +44,17 @@ EXPORT void bound_pilot_note_head(pilot_t *pilot, const float values[4]) {
     space_note_head(&pilot->space, values, values[3], 1);
 }
 
-/* Returns the state's name. `values` gets the command, the floor's z, and whether to reset. */
+/* Returns the state's name. `values` gets the command, the floor's z and three flags. */
 EXPORT const char *bound_pilot_step(pilot_t *pilot, uint32_t now, int land, int taken_over,
-                                    float values[6]) {
+                                    float values[8]) {
     pilot_step(pilot, now, land * PILOT_ASK_LANDING | taken_over * PILOT_TAKEN_OVER);
     for (int i = 0; i < 3; i++)
         values[i] = pilot->command.velocity[i];
     values[3] = pilot->command.yaw_rate;
     values[4] = pilot->home[2];
     values[5] = pilot->needs_reset;
+    values[6] = pilot_is_aloft(pilot);
+    values[7] = pilot_has_ended(pilot);
     return pilot_state_name(pilot->state);
 }
 

@@ -29,10 +29,6 @@ class Phase(StrEnum):
     CUT_OFF = "link lost"
 
 
-BEFORE = (Phase.WAITING, Phase.ARMING, Phase.SETTLING)
-ALOFT = (Phase.TAKING_OFF, Phase.FOLLOWING, Phase.HOLDING, Phase.LANDING)
-
-
 class Wish(IntEnum):
     HOLD = 0
     MOVE = 1
@@ -94,8 +90,9 @@ class Pilot:
         self._library = load_library()
         self.struct = zeroed(self._library.bound_pilot_size())
         self._library.bound_pilot_start(self.struct, pilot_floats(settings), micros(now))
-        self._values = (c_float * 6)()
-        self.phase, self.needs_reset, self.floor_z = Phase.WAITING, False, 0.0
+        self._values = (c_float * 8)()
+        self.phase, self.floor_z = Phase.WAITING, 0.0
+        self.needs_reset = self.is_aloft = self.has_ended = False
         self.velocity: Vector = (0.0, 0.0, 0.0)
         self.yaw_rate = 0.0
 
@@ -133,8 +130,9 @@ class Pilot:
         values = self._values
         name = self._library.bound_pilot_step(self.struct, micros(now), land, taken_over, values)
         self.phase = Phase(name.decode())
-        x, y, z, self.yaw_rate, self.floor_z, needs_reset = values
-        self.velocity, self.needs_reset = (x, y, z), bool(needs_reset)
+        x, y, z, self.yaw_rate, self.floor_z, *flags = values
+        self.velocity = x, y, z
+        self.needs_reset, self.is_aloft, self.has_ended = map(bool, flags)
 
     @property
     def reason(self) -> str:

@@ -87,9 +87,8 @@ def examine(
     found = take_survey(drone, deck, _SURVEY_SECONDS if drone or deck else 0)
     if drone:
         checks += _drone_checks(drone, found, settings or FollowerSettings())
-    if drone and isinstance(links.deck_address, str) and "bcLighthouse4" in drone.telemetry.decks:
-        finding = "the deck's UART sends on the wire that the Lighthouse deck uses"
-        checks.append(Check("serial link", Verdict.FAILED, finding, "reach the deck by Wi-Fi"))
+    if drone and "bcLighthouse4" in drone.telemetry.decks:
+        checks.append(_lighthouse_check(isinstance(links.deck_address, str), found.is_old_image))
     if deck:
         checks += _deck_checks(deck, found, build_id)
     if drone and found.ages:
@@ -100,6 +99,16 @@ def examine(
 def _no_link(name: str, error: DeckpilotError) -> Check:
     finding, _, remedy = str(error).rpartition("; ")
     return Check(name, Verdict.FAILED, finding, remedy)
+
+
+def _lighthouse_check(is_serial: bool, is_old_image: bool) -> Check:
+    is_shared = is_serial or is_old_image
+    return judged(
+        "lighthouse",
+        not is_shared,
+        f"the deck's UART {'sends on' if is_shared else 'leaves'} the Lighthouse deck's wire",
+        "reach the deck by Wi-Fi" if is_serial else "build again with this deckpilot, and flash",
+    )
 
 
 def _drone_checks(drone: DroneLink, found: Survey, settings: FollowerSettings) -> Iterator[Check]:

@@ -22,6 +22,7 @@ class Survey:
     seconds: float = 0.0
     states: list[DroneState] = field(default_factory=list)
     status: Status | None = None
+    is_old_image: bool = False  # from a build folder of version 1
     predictions: list[Prediction] = field(default_factory=list)
     ages: list[float] = field(default_factory=list)  # from exposure to arrival
     deck_round_trips: list[float] = field(default_factory=list)
@@ -49,7 +50,9 @@ def _round_trips(drone: DroneLink, seconds: float) -> list[float]:
 def _listen(drone: DroneLink | None, deck: Deck | None, seconds: float, found: Survey) -> None:
     began = time.perf_counter()
     while found.seconds < seconds or (
-        deck and not found.predictions and found.seconds < _PATIENCE_SECONDS
+        deck
+        and not (found.predictions and deck.has_settled_names)
+        and found.seconds < _PATIENCE_SECONDS
     ):
         state = drone.next_state(0.02) if drone else None
         if not drone:
@@ -65,3 +68,4 @@ def _listen(drone: DroneLink | None, deck: Deck | None, seconds: float, found: S
                 found.predictions.append(arrival)
                 found.ages += [] if math.isnan(age := deck.age(arrival)) else [age]
         found.status, found.deck_round_trips = deck.status, list(deck.round_trips)
+        found.is_old_image = deck.has_settled_names and not deck.output_names

@@ -51,7 +51,7 @@ def read_image(folder: Path) -> bytes:
     if not path.is_file():
         raise DeckpilotError(
             f"{folder} holds no {IMAGE_FILE}; give a folder that `deckpilot build` wrote "
-            "for a pose model"
+            "for the deck"
         )
     if path.stat().st_size > _MAX_IMAGE_BYTES:
         raise DeckpilotError(f"{path} is larger than the GAP8's memory; build it again")

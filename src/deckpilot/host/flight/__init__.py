@@ -9,7 +9,7 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.follower.binding import Follower, check_deck, crop_for, duration_of
 from deckpilot.firmware.messages import Prediction, Status
 from deckpilot.firmware.native import load_library
-from deckpilot.firmware.pilot.binding import ALOFT, BEFORE, DroneState, Phase, Pilot
+from deckpilot.firmware.pilot.binding import DroneState, Phase, Pilot
 from deckpilot.host.deck import Deck
 from deckpilot.host.drone import Drone, MessageLink
 from deckpilot.host.flight.plan import Ending, FlightPlan, Progress
@@ -82,7 +82,7 @@ class _Flight:
         finally:
             if self.steering:
                 self.steering.secure()
-            if self.armed and self.pilot.phase not in (*ALOFT, Phase.CUT_OFF):
+            if self.armed and not self.pilot.is_aloft and self.pilot.phase is not Phase.CUT_OFF:
                 self.drone.stop()
 
     def _greet(self, plan: FlightPlan) -> Status:
@@ -108,7 +108,7 @@ class _Flight:
 
     def _loop(self, exchange: Callable[[DroneState | None], None]) -> Ending:
         pilot = self.pilot
-        while pilot.phase in ALOFT or pilot.phase in BEFORE:
+        while not pilot.has_ended:
             patience = self.steering.patience if self.steering else _TICK_SECONDS
             state = self.drone.next_state(min(patience, _TICK_SECONDS))
             if self.interrupts.cut_motors and self.armed:
@@ -154,7 +154,7 @@ class _Flight:
         pilot.step(now, land=self.ending_reason is not None)
         if pilot.phase is not before:
             self._enter(pilot.phase)
-        if self.steering and self.state and pilot.phase in ALOFT:
+        if self.steering and self.state and pilot.is_aloft:
             self.steering.steer(self.state, pilot.velocity, pilot.yaw_rate)
             self.log.record(self.time, "setpoint", *pilot.velocity, pilot.yaw_rate)
 
