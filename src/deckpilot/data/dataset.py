@@ -17,8 +17,12 @@ Indices = NDArray[np.intp]
 
 # The rows that the deck keeps of an image of each size.
 _FRAME_ROWS = {
-    (324, 324): 160, (162, 162): 160, (160, 160): 160,
-    (244, 324): 120, (122, 162): 120, (120, 160): 120,
+    (324, 324): 160,
+    (162, 162): 160,
+    (160, 160): 160,
+    (244, 324): 120,
+    (122, 162): 120,
+    (120, 160): 120,
     INPUT_SIZE: INPUT_SIZE[0],
 }
 _BLOCKS = 20
