@@ -51,7 +51,11 @@ class FrameStore:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._lock = threading.Lock()
-        self.digests = self._fill(track)
+        try:
+            self.digests = self._fill(track)
+        except OSError as error:  # the file has no name to tell which disk is full
+            error.filename = error.filename or folder
+            raise
 
     def __len__(self) -> int:
         return len(self.people)

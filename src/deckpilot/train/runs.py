@@ -77,7 +77,7 @@ def open_run(
         state |= {"step": 0, "first_epoch": done}
         with replacing_file(folder / f"model-{done}-epochs.pt") as staging:
             shutil.copyfile(folder / MODEL_FILE, staging)
-    if state:
+    if state and found != wanted:
         save_state(folder, state)
     with replacing_file(folder / SETTINGS_FILE) as staging:
         staging.write_text(json.dumps(wanted, indent=2) + "\n", "utf-8")
