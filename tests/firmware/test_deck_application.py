@@ -360,33 +360,30 @@ def test_a_dead_esp32_is_asked_again_while_the_uart_goes_on(builds):
     assert bench.status().link_restarts > 40
 
 
-@pytest.mark.parametrize("phase", [0.002, 0.005, 0.008, 0.011, 0.014])
-def test_a_frame_cut_short_never_yields_a_torn_prediction(builds, bench, phase):
-    session = Session(load_onnx(builds("tiny") / "model.onnx"))
-    bench.fly(0.2, SetCamera(60, 1, 5000))
-    bench.image.run(phase)
+def predictions_after_a_stall(folder, bench, start, length):
+    """They must all be of whole frames."""
+    bench.image.run(start)
     bench.deck.camera_stalled = True
-    bench.image.run(0.021)
+    bench.image.run(length)
     bench.deck.camera_stalled = False
     predictions = bench.predictions(0.25)
+    session = Session(load_onnx(folder / "model.onnx"))
     whole = session.run(np.array(rendered())[:, None, 33:129, 1:-1], np.zeros((10, 0), "f"))
-    assert len(predictions) >= 7
     assert all(prediction.outputs.tolist() in whole.tolist() for prediction in predictions)
+    return predictions
+
+
+@pytest.mark.parametrize("phase", [0.002, 0.005, 0.008, 0.011, 0.014])
+def test_a_frame_cut_short_never_yields_a_torn_prediction(builds, bench, phase):
+    bench.fly(0.2, SetCamera(60, 1, 5000))
+    assert len(predictions_after_a_stall(builds("tiny"), bench, phase, 0.021)) >= 7
 
 
 def test_a_frame_cut_after_a_few_rows_yields_no_shifted_prediction(builds, bench):
-    session = Session(load_onnx(builds("tiny") / "model.onnx"))
     bench.fly(0.2, SetCamera(60, 1, 5000))
     before, last = (frame.last_pixel_time for frame in bench.deck.frames[-2:])
-    third_row = last + 2 * (last - before) - 159 * 36e-6
-    bench.image.run(third_row - bench.deck.time)
-    bench.deck.camera_stalled = True
-    bench.image.run(0.008)
-    bench.deck.camera_stalled = False
-    predictions = bench.predictions(0.1)
-    whole = session.run(np.array(rendered())[:, None, 33:129, 1:-1], np.zeros((10, 0), "f"))
-    assert len(predictions) >= 4
-    assert all(prediction.outputs.tolist() in whole.tolist() for prediction in predictions)
+    until_third_row = last + 2 * (last - before) - 159 * 36e-6 - bench.deck.time
+    assert len(predictions_after_a_stall(builds("tiny"), bench, until_third_row, 0.008)) >= 7
 
 
 def test_the_clock_wraps_unnoticed(bench):

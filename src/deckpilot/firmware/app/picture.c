@@ -27,9 +27,11 @@ static inline uint32_t four_pixels(const uint8_t *at) {
 }
 
 static inline uint32_t add_products(uint32_t sum, uint32_t pixels, uint32_t weights) {
-    __asm__(".insn r 0x57, 1, 0x50, %0, %1, %2 # pv.sdotup.b"
-            : "+r"(sum)
-            : "r"(pixels), "r"(weights));
+#if defined(__gap8__) || defined(__pulp__) /* the vendor's assembler predates .insn */
+    __asm__("pv.sdotup.b %0, %1, %2" : "+r"(sum) : "r"(pixels), "r"(weights));
+#else
+    __asm__(".insn r 0x57, 1, 0x50, %0, %1, %2" : "+r"(sum) : "r"(pixels), "r"(weights));
+#endif
     return sum;
 }
 
