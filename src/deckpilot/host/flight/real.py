@@ -7,11 +7,12 @@ from pathlib import Path
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.follower.binding import check_deck, duration_of
 from deckpilot.firmware.messages import Trait
+from deckpilot.firmware.pilot.settings import HIGHEST_FLOOR
 from deckpilot.host.doctor import Examination, require_passed
 from deckpilot.host.flight import Ending, FlightPlan, fly
 from deckpilot.host.flight.signals import landing_on_signals
 from deckpilot.host.flight.status_line import StatusLine
-from deckpilot.host.flight.steering import land_from
+from deckpilot.host.flight.steering import Steering
 from deckpilot.host.flight.stop_key import STOP_KEY, cutting_motors_on_key
 from deckpilot.host.flight_log import FlightLog
 from deckpilot.host.links import Links
@@ -25,6 +26,7 @@ ORDINARY_REASONS = (
     "somebody came too near",
 )
 _CONFIRMATION_SECONDS = 2.0
+_SINKING_SPEED, _HEIGHT_NOISE, _RESTING_SECONDS = 0.3, 0.03, 2.5
 _KEYS = f"Ctrl-C lands, {STOP_KEY} cuts motors"
 
 
@@ -90,14 +92,24 @@ def require_ordinary(ending: Ending, log_path: Path) -> None:
 
 
 def land_hovering(drone: DroneLink) -> Ending:
-    """Lands a drone that a lost link has left with its high-level commander."""
-    state = drone.next_state(_CONFIRMATION_SECONDS)
-    if state and drone.telemetry.supervisor & Supervisor.PLANNER_ACTIVE:
-        deadline = land_from(drone, state.position[2], 0.0) + drone.now() + _CONFIRMATION_SECONDS
-        while drone.telemetry.supervisor & Supervisor.PLANNER_ACTIVE and drone.now() < deadline:
-            drone.next_state(0.1)
-        if not drone.telemetry.supervisor & Supervisor.PLANNER_ACTIVE:
-            return Ending("landed", "asked to stop")
-    elif state:
+    """Lands a drone that a lost link has left with its high-level commander.
+
+    Nothing says where its floor is, so it is told to sink until it no longer does.
+    """
+    state = lowest = drone.next_state(_CONFIRMATION_SECONDS)
+    if state and not drone.telemetry.supervisor & Supervisor.PLANNER_ACTIVE:
         raise DeckpilotError("the drone is not hovering by itself, so there is nothing to land")
-    raise DeckpilotError("the drone did not confirm the landing; move closer, and repeat")
+    steering = Steering(drone, -HIGHEST_FLOOR)
+    try:
+        while state and lowest and drone.now() - state.time < _CONFIRMATION_SECONDS / 2:
+            if abs(state.position[2] - lowest.position[2]) > _HEIGHT_NOISE:
+                lowest = state
+            if state.time - lowest.time > _RESTING_SECONDS:
+                steering.secure()
+                drone.stop()
+                return Ending("landed", "asked to stop")
+            steering.steer(state, (0, 0, -_SINKING_SPEED), 0)
+            state = drone.next_state(min(steering.patience, 0.02)) or state
+    finally:
+        steering.secure()
+    raise DeckpilotError("the link was lost before the drone had landed; move closer, and repeat")

@@ -22,13 +22,6 @@ _BELOW_FLOOR = 0.3  # the drone lags its goal, and must be down when the motors 
 _SECONDS_PER_METRE, _QUICKEST_LANDING = 4.5, 4.0  # at most 0.5 m/s
 
 
-def land_from(drone: Drone, height: float, floor: float) -> float:
-    """Returns the seconds that it will take."""
-    seconds = max(_SECONDS_PER_METRE * (height - floor + _BELOW_FLOOR), _QUICKEST_LANDING)
-    drone.land(floor - _BELOW_FLOOR, seconds)
-    return seconds
-
-
 class Steering:
     def __init__(self, drone: Drone, floor: float) -> None:
         self._drone, self._floor = drone, floor
@@ -69,7 +62,10 @@ class Steering:
         """Leave the drone with a landing."""
         if self._owes_landing:
             self._owes_landing = False
-            land_from(self._drone, self._goal[2], self._floor)
+            end = min(self._floor, self._goal[2]) - _BELOW_FLOOR
+            self._drone.land(
+                end, max(_SECONDS_PER_METRE * (self._goal[2] - end), _QUICKEST_LANDING)
+            )
 
     def _integrate(self, state: DroneState) -> None:
         """As the height loop does. Its integral would carry a climb 15 cm past its end."""

@@ -40,8 +40,11 @@ def distances(flight: LoggedFlight) -> Doubles:
 def from_above(flight: LoggedFlight) -> Figure:
     figure = Figure(figsize=(9, 4.5), layout="constrained")
     axes = figure.subplots()
+    # Until the reset before the take-off, a Flow deck's estimate may lie anywhere.
+    start = next((at for phase, at, _ in phases(flight) if phase is Phase.TAKING_OFF), 0.0)
     for kind, name, colour in ("state", "drone", _DRONE), ("person", "person", _PERSON):
-        rows = flight.series[kind]
+        flown = flight.series[kind][TIME] >= start
+        rows = {column: values[flown] for column, values in flight.series[kind].items()}
         x, y = (_broken(rows[TIME], rows[column])[1] for column in ("x_m", "y_m"))
         axes.plot(x, y, color=colour, linewidth=1.2, label=name)
         axes.plot(x[:1], y[:1], "o", color=colour, markerfacecolor="white")
