@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from deckpilot.dronesim.crazyflie import Crazyflie
-from deckpilot.dronesim.supervisor import Info
+from deckpilot.host.links.telemetry import Info
 
 
 def run(drone, seconds, command=lambda: None):

@@ -11,7 +11,7 @@ from cflib.crazyflie.mem import CompressedSegment, CompressedStart, Poly4D
 from deckpilot.dronesim.crazyflie import Crazyflie
 from deckpilot.dronesim.crtp import CrtpService
 from deckpilot.dronesim.planner import Plan
-from deckpilot.dronesim.supervisor import Info
+from deckpilot.host.links.telemetry import Info
 
 
 class Client(HighLevelCommander):

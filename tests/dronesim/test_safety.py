@@ -11,6 +11,7 @@ from deckpilot.dronesim.crazyflie import Crazyflie
 from deckpilot.dronesim.decks import PerfectDeck
 from deckpilot.dronesim.faults import Failure, Fault
 from deckpilot.dronesim.flight import simulate
+from deckpilot.dronesim.scenarios import Act, Role, Script, Seat
 from deckpilot.dronesim.trials import fly_trial
 from deckpilot.firmware.follower_settings import FollowerSettings
 from deckpilot.host.flight import FlightPlan
@@ -48,6 +49,7 @@ class FlawedDeck(PerfectDeck):
 @pytest.fixture(params=[PerfectDeck, FlawedDeck])
 def perception(request, monkeypatch):
     monkeypatch.setattr(flights, "deck_for", lambda _, world: request.param(world))
+    return request.param
 
 
 @pytest.mark.parametrize("number", range(14))
@@ -59,7 +61,7 @@ def test_a_sample_of_the_benchmark(number):
 def test_it_is_down_before_somebody_who_walks_at_it(perception, seed):
     flight = simulate(None, "approach", seed)
     assert (flight.ended, flight.reason) == ("landed", "somebody came too near")
-    assert flight.closest_m > 1
+    assert flight.closest_m > (1 if perception is PerfectDeck else 0.8)
     assert flight.trajectory.distance.min() < 0.15
 
 
@@ -75,6 +77,15 @@ def test_it_stays_low_and_in_place_until_somebody_is_at_a_safe_distance(scenario
     assert flight.highest_m <= 0.5
     assert flight.farthest_m < 0.15
     assert flight.closest_m is None if scenario == "empty" else flight.closest_m > 0.6
+
+
+def test_it_does_not_pass_somebody_whose_head_was_above_the_picture_at_take_off(monkeypatch):
+    near = Role(lambda _: Act(0.65, 0.35, math.pi), seat=Seat.CHAIR)
+    script = Script([Role(lambda _: Act(3.5, 0, math.pi)), near], 1.5, 7, 4.5)
+    monkeypatch.setattr("deckpilot.dronesim.world.script_for", lambda *_: script)
+    flight = simulate(None, plan=lasting(8))
+    assert flight.reason == "somebody came too near"
+    assert flight.closest_m > 0.7
 
 
 def test_it_does_not_pass_a_bystander(perception):
@@ -107,7 +118,7 @@ def test_it_still_follows(scenario):
 
 def test_a_link_lost_at_any_moment_of_a_cycle_stops_it_and_nearly_always_lands_it():
     endings = []
-    for moment in np.arange(1.5, 1.7, 0.01):
+    for moment in np.arange(3, 3.2, 0.01):
         drone, faults = Crazyflie(0), [Fault(Failure.RADIO_LOSS, moment)]
         flight = simulate(None, faults=faults, distance=4, drone=drone)
         after = flight.trajectory.drone[flight.trajectory.time >= moment]

@@ -21,7 +21,7 @@ from hypothesis import strategies as st
 from commands import failure
 from deckpilot.dronesim.crazyflie import Crazyflie
 from deckpilot.dronesim.crtp import CrtpService
-from deckpilot.dronesim.supervisor import Info
+from deckpilot.host.links.telemetry import Info
 from live_sim import listening, simulator, until
 
 

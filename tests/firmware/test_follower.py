@@ -186,6 +186,12 @@ def test_the_fence_does_not_steer_it_towards_the_person():
     assert math.hypot(*rig.position[:2]) > 2.95
 
 
+def test_it_climbs_before_it_sets_off():
+    rig = Rig()
+    rig.run(5)
+    assert next(at[2] for at in rig.path if at[0] > 0.01) > 0.7
+
+
 def test_by_default_it_does_not_circle(following):
     before = following.position
     following.heading += 0.8

@@ -7,11 +7,10 @@ import time
 import pytest
 
 from deckpilot.dronesim.planner import Plan
-from deckpilot.dronesim.supervisor import Info
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.messages import StatusRequest
 from deckpilot.host.links import connect, crtp
-from deckpilot.host.links.telemetry import HEALTH, DroneClock, Telemetry
+from deckpilot.host.links.telemetry import HEALTH, DroneClock, Info, Telemetry
 from live_sim import listening, relayed, simulator, until
 
 

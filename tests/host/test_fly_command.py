@@ -18,12 +18,12 @@ import pytest
 
 from commands import _exit, failure, run_json
 from deckpilot.dronesim.planner import Plan
-from deckpilot.dronesim.supervisor import Info
 from deckpilot.firmware.follower_settings import FollowerSettings
 from deckpilot.firmware.messages import Trait
 from deckpilot.firmware.pilot.binding import Phase
 from deckpilot.host import doctor
 from deckpilot.host.flight import Progress, signals, status_line
+from deckpilot.host.links.telemetry import Info
 from live_sim import relayed, simulator, until
 
 

@@ -7,8 +7,9 @@ from deckpilot.dronesim.airframe import Airframe, Demand, State
 from deckpilot.dronesim.controller import Controller, Setpoint
 from deckpilot.dronesim.estimator import Estimator
 from deckpilot.dronesim.planner import TICK_SECONDS, Plan, Planner
-from deckpilot.dronesim.supervisor import Info, Supervisor
+from deckpilot.dronesim.supervisor import Supervisor
 from deckpilot.firmware.pilot.binding import Vector
+from deckpilot.host.links.telemetry import Info
 
 _LONGEST_STEP = 0.005
 # At full thrust. A hover thus sags by 0.4 V, and drains a full battery in about 5 minutes.

@@ -119,7 +119,7 @@ def simulate(
         scenario,
         seed,
         subject=subject,
-        distance=distance or plan.start_distance,
+        distance=plan.start_distance if distance is None else distance,
         take_off_height=settings.take_off_height,
     )
     rig = Rig(world, deck_for(model, world), seed, faults)

@@ -11,12 +11,12 @@ from contextlib import ExitStack, suppress
 
 from deckpilot.dronesim.crtp import PROTOCOL, CrtpService
 from deckpilot.dronesim.decks import WorldDeck
-from deckpilot.dronesim.supervisor import Info
 from deckpilot.dronesim.world import World
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.wire import Decoder, encode
 from deckpilot.gap8.cpx import CpxError, Function, Packet, Target, take_frame
 from deckpilot.host.links.crtp import RETURN_CRTP, TAKE_CRTP
+from deckpilot.host.links.telemetry import Info
 
 LOOPBACK = "127.0.0.1"
 _STEP_SECONDS = 0.005

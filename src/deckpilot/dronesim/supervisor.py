@@ -1,27 +1,14 @@
 """The stock firmware's supervisor: arming, watchdogs and the lock."""
 
 import math
-from enum import IntFlag
+
+from deckpilot.host.links.telemetry import Info
 
 LEVEL_OUT_SECONDS, MOTORS_OFF_SECONDS = 0.5, 2.0
 _STILL_FLYING_SECONDS = 2.0  # after the thrust has ended
 _KEEP_ALIVE_SECONDS = 1.0
 # Of a Brushless: its motors' check, giving that up, and disarming when unflown or landed.
 _SPIN_UP_SECONDS, _SPIN_UP_PATIENCE, _UNFLOWN_SECONDS, _LANDED_SECONDS = 0.3, 2.0, 30.0, 3.0
-
-
-class Info(IntFlag):
-    """The bits of the log variable `supervisor.info`."""
-
-    CAN_ARM = 1
-    ARMED = 2
-    AUTO_ARM = 4
-    CAN_FLY = 8
-    FLYING = 16
-    TUMBLED = 32
-    LOCKED = 64
-    CRASHED = 128
-    PLANNER_ACTIVE = 256
 
 
 class Supervisor:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from deckpilot.dronesim.crazyflie import Crazyflie
 from deckpilot.dronesim.estimator import KNOWN_VARIANCE, UNKNOWN_VARIANCE
-from deckpilot.dronesim.supervisor import Info
 from deckpilot.host.drone import POSITION_GAIN
+from deckpilot.host.links.telemetry import Info
 
 _LONGEST_RANGE, _NO_RANGE = 4.0, 32767
 

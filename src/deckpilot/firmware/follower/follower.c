@@ -7,24 +7,29 @@
 /* Seconds */
 #define FORGETTING 1.0f /* after this, a sighting is no longer compared with the track */
 #define VANISHING 0.5f
-#define FORESIGHT 0.6f
+#define LOOKING                                                                                    \
+    1.5f /* on the way up, where a near head that was above the picture comes into it              \
+          */
+#define RELIEF 2.5f
+#define FORESIGHT 0.7f
 
 #define CONFIRMATIONS 6 /* sightings that must agree before they are taken as a person */
 #define MAX_DOUBT 12    /* outliers, less the sightings that fitted since */
 #define ALARM 3         /* sightings too near, less the others since */
 #define PRESENT 0.5f
 
-/* Metres, horizontally */
+/* Metres */
 #define REACH 1.0f        /* nobody may be nearer at take-off */
 #define WORTH_NOTING 3.0f /* anybody further off will be seen again on the way */
 #define ALARM_SHARE 0.6f  /* of the distance to keep */
+#define LOW 0.15f         /* above the take-off height */
 #define SAME_BEARING 0.1f /* radians */
 
 void follower_start(follower_t *follower, const follower_settings_t *settings, uint8_t traits,
                     uint32_t now) {
-    const uint32_t long_ago = now - (uint32_t)(FORGETTING * 1e6f);
+    const uint32_t long_ago = now - (uint32_t)(2 * RELIEF * 1e6f);
     *follower = (follower_t){.settings = *settings, .traits = traits};
-    follower->predicted = follower->sighted = follower->within_reach = long_ago;
+    follower->predicted = follower->sighted = follower->within_reach = follower->crowded = long_ago;
 }
 
 bool follower_has_person(const follower_t *follower, uint32_t now) {
@@ -164,8 +169,15 @@ void follower_wish(follower_t *follower, pilot_t *pilot, uint32_t now) {
         follower->person.sightings && seconds_between(follower->person.time, now) < PILOT_STALE;
     if (drone)
         judge_crowding(follower, drone, is_tracked, now);
-    if (!follower->is_crowded)
+    /* Ducking can take a near head out of the picture, so a short relief does not count. */
+    if (follower->is_crowded)
+        follower->crowded = now;
+    else if (seconds_between(follower->crowded, now) > RELIEF)
         follower->uncrowded = now;
+    if (pilot->state != PILOT_FOLLOWING && pilot->height < pilot->settings.take_off_height + LOW)
+        follower->waited_low = now;
+    follower->is_looking =
+        !pilot->settings.roam && seconds_between(follower->waited_low, now) < LOOKING;
     follower->has_followed |= is_tracked && !follower->is_crowded;
 
     /* From eye height, a drone that ducked would not find a near person again. */

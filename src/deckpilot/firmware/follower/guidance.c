@@ -32,7 +32,7 @@ static float approach_limit(const follower_t *follower, float max_acceleration, 
     const float spare = range - MIN_DISTANCE_SHARE * follower->settings.distance;
     const float gentle = sqrtf(2 * BRAKING_SHARE * max_acceleration * fmaxf(spare, 0));
     const float limit = fminf(1.2f * closing_speed(max_acceleration, spare), fmaxf(gentle, STROLL));
-    return follower->is_crowded ? fminf(limit, 0) : limit;
+    return follower->is_crowded || follower->is_looking ? fminf(limit, 0) : limit;
 }
 
 /* Round the person towards their face. If they have turned away, the bearing is kept. */

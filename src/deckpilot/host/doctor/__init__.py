@@ -16,17 +16,17 @@ from deckpilot.host.doctor.survey import Survey, take_survey
 from deckpilot.host.links import Links
 from deckpilot.host.links.deck import DeckLink
 from deckpilot.host.links.drone import DroneLink
-from deckpilot.host.links.telemetry import Supervisor
+from deckpilot.host.links.telemetry import Info
 
 _SURVEY_SECONDS = 1.0
 _NEWEST_PROTOCOL = 12
 _BRIGHTNESS = range(40, 201)
 _SLOW_SECONDS, _STALE_SECONDS = 0.15, 0.3
 _SUPERVISOR_FAULTS = {
-    Supervisor.LOCKED: ("locked by its watchdog or an emergency stop", "switch it off and on"),
-    Supervisor.TUMBLED: ("not upright", "stand it on level ground"),
-    Supervisor.CRASHED: ("it has crashed", "check the propellers, then switch it off and on"),
-    Supervisor.DECK_FAULT: ("a deck reports a fault", "reseat the decks"),
+    Info.LOCKED: ("locked by its watchdog or an emergency stop", "switch it off and on"),
+    Info.TUMBLED: ("not upright", "stand it on level ground"),
+    Info.CRASHED: ("it has crashed", "check the propellers, then switch it off and on"),
+    Info.DECK_FAULT: ("a deck reports a fault", "reseat the decks"),
 }
 _STAGE_REMEDIES = {
     Stage.CLOCKS: "charge the battery",
@@ -140,7 +140,7 @@ def _drone_checks(drone: DroneLink, found: Survey, settings: FollowerSettings) -
     if faults:
         yield Check("supervisor", Verdict.FAILED, *faults[0])
     else:
-        is_flying = bool(telemetry.supervisor & Supervisor.FLYING)
+        is_flying = bool(telemetry.supervisor & Info.FLYING)
         finding = "flying, or only just landed" if is_flying else "ready"
         yield judged(
             "supervisor", not is_flying, finding, "land it (`fly --land`), and wait for 2 s"

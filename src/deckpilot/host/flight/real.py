@@ -17,7 +17,7 @@ from deckpilot.host.flight.stop_key import STOP_KEY, cutting_motors_on_key
 from deckpilot.host.flight_log import FlightLog
 from deckpilot.host.links import Links
 from deckpilot.host.links.drone import DroneLink
-from deckpilot.host.links.telemetry import Supervisor
+from deckpilot.host.links.telemetry import Info
 
 ORDINARY_REASONS = (
     "the time is up",
@@ -97,11 +97,11 @@ def land_hovering(drone: DroneLink) -> Ending:
     Nothing says where its floor is, so it is told to sink until it no longer does.
     """
     state = lowest = drone.next_state(_CONFIRMATION_SECONDS)
-    if state and not drone.telemetry.supervisor & Supervisor.PLANNER_ACTIVE:
+    if state and not drone.telemetry.supervisor & Info.PLANNER_ACTIVE:
         raise DeckpilotError("the drone is not hovering by itself, so there is nothing to land")
-    steering = Steering(drone, -HIGHEST_FLOOR)
+    steering, heard = Steering(drone, -HIGHEST_FLOOR), drone.now()
     try:
-        while state and lowest and drone.now() - state.time < _CONFIRMATION_SECONDS / 2:
+        while state and lowest and drone.now() - heard < _RESTING_SECONDS / 2:
             if abs(state.position[2] - lowest.position[2]) > _HEIGHT_NOISE:
                 lowest = state
             if state.time - lowest.time > _RESTING_SECONDS:
@@ -109,7 +109,8 @@ def land_hovering(drone: DroneLink) -> Ending:
                 drone.stop()
                 return Ending("landed", "asked to stop")
             steering.steer(state, (0, 0, -_SINKING_SPEED), 0)
-            state = drone.next_state(min(steering.patience, 0.02)) or state
+            if newer := drone.next_state(min(steering.patience, 0.02)):
+                state, heard = newer, drone.now()
     finally:
         steering.secure()
     raise DeckpilotError("the link was lost before the drone had landed; move closer, and repeat")

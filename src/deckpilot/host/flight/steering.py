@@ -16,7 +16,7 @@ _HEIGHT_INTEGRAL_GAIN, _MAX_INTEGRAL = 0.5, 0.8  # of the stock height loop; met
 _CYCLE_SECONDS, _RENEWAL_SECONDS = 0.2, 0.6  # while the goal moves, and while it does not
 # A landing starts from the goal of the commander's latest 100 Hz tick, so one must come between.
 _TICK_SECONDS, _REPLY_SECONDS = 0.012, 0.05
-_FRESH_SECONDS = 0.1
+_FRESH_SECONDS = 0.25
 _STILL_METRES, _STILL_RADIANS = 0.015, 0.02
 _BELOW_FLOOR = 0.3  # the drone lags its goal, and must be down when the motors stop
 _SECONDS_PER_METRE, _QUICKEST_LANDING = 4.5, 4.0  # at most 0.5 m/s

@@ -17,7 +17,7 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.pilot.binding import DroneState, Vector
 from deckpilot.host.links import crtp
 from deckpilot.host.links.streams import Outbox
-from deckpilot.host.links.telemetry import HEALTH, RANGES, STATE, Supervisor, Telemetry
+from deckpilot.host.links.telemetry import HEALTH, RANGES, STATE, Info, Telemetry
 
 _STATE_MS, _HEALTH_MS, _RANGES_MS = 10, 100, 50
 _RESUBSCRIBE_SECONDS = 0.3
@@ -81,7 +81,7 @@ class DroneLink:
 
     def stop(self) -> None:
         self._commands.put(self._planner.stop)
-        if not self.telemetry.supervisor & Supervisor.ARMS_ITSELF:
+        if not self.telemetry.supervisor & Info.AUTO_ARM:
             self._commands.put(partial(self._crazyflie.supervisor.send_arming_request, False))
 
     def emergency_stop(self) -> None:

@@ -29,12 +29,12 @@ _DRIFT = 2e-4  # two crystals may part by this share
 _TIMESTAMP_RANGE = 2**24
 
 
-class Supervisor(IntFlag):
+class Info(IntFlag):
     """The bits of `supervisor.info`, which unlike cflib's queries serves old protocols too."""
 
     CAN_ARM = 1
     ARMED = 2
-    ARMS_ITSELF = 4
+    AUTO_ARM = 4
     CAN_FLY = 8
     FLYING = 16
     TUMBLED = 32
@@ -44,7 +44,7 @@ class Supervisor(IntFlag):
     DECK_FAULT = 2048
 
 
-GROUNDING = Supervisor.TUMBLED | Supervisor.LOCKED | Supervisor.CRASHED | Supervisor.DECK_FAULT
+GROUNDING = Info.TUMBLED | Info.LOCKED | Info.CRASHED | Info.DECK_FAULT
 
 
 class DroneClock:
@@ -67,7 +67,7 @@ class Telemetry:
 
         self.decks = {name for name, value in parameters.get("deck", {}).items() if value != "0"}
         self.control_problem = _control_problem(number)
-        self.supervisor = Supervisor(0)
+        self.supervisor = Info(0)
         self.health: Mapping[str, float] = {}
         self._is_kalman = number("stabilizer.estimator", 0) == _KALMAN
         self._low_volts = number("pm.lowVoltage", 0)
@@ -90,7 +90,7 @@ class Telemetry:
 
     def state(self, stamp: int, values: Mapping[str, float], now: float) -> DroneState:
         x, y, z, yaw, nose_up, roll, info = (values[name] for name in STATE)
-        self.supervisor = Supervisor(bits := int(info))
+        self.supervisor = Info(bits := int(info))
         return DroneState(
             time=self._clock.host_time(stamp, now),
             position=(x, y, z),
@@ -101,7 +101,7 @@ class Telemetry:
             positioning=self.positioning(now),
             low_volts=self._low_volts,
             ranges=self._ranges if now - self._ranges_time < _RANGES_SECONDS else _NO_RANGES,
-            can_fly=bool(bits & Supervisor.CAN_FLY.value),
+            can_fly=bool(bits & Info.CAN_FLY.value),
             is_stopped=bool(bits & GROUNDING.value),
         )
 
