@@ -11,10 +11,13 @@ from deckpilot.dronesim.crazyflie import Crazyflie
 from deckpilot.dronesim.decks import PerfectDeck
 from deckpilot.dronesim.faults import Failure, Fault
 from deckpilot.dronesim.flight import simulate
+from deckpilot.dronesim.rig import Rig
 from deckpilot.dronesim.scenarios import Act, Role, Script, Seat
 from deckpilot.dronesim.trials import fly_trial
+from deckpilot.dronesim.world import World
 from deckpilot.firmware.follower_settings import FollowerSettings
 from deckpilot.host.flight import FlightPlan
+from deckpilot.host.flight.real import land_hovering
 
 
 def lasting(seconds, **settings):
@@ -139,6 +142,18 @@ def test_after_a_gap_in_a_climb_the_motors_stop_only_on_the_ground(start, second
     assert (flight.ended, flight.reason) == ("landed", "the link to the drone was lost")
     assert stopped_at(flight, drone) < 0.03
     assert flight.farthest_m < 0.2
+
+
+@pytest.mark.parametrize("height", [0.3, 1.5])
+def test_a_drone_found_hovering_is_landed_whatever_its_height_loop_has_gathered(height):
+    drone = Crazyflie(0)
+    world = World(drone, "empty", 0)
+    rig = Rig(world, PerfectDeck(world), 0, [])
+    drone.planner.go_to((0, 0, height, 0), 0)
+    while world.time < 3:
+        rig.next_state(0.02)
+    assert land_hovering(rig).ended == "landed"
+    assert (drone.airframe.on_ground, drone.airframe.hardest_impact < 0.6) == (True, True)
 
 
 def test_a_short_gap_only_pauses_it():

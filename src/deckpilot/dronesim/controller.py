@@ -30,6 +30,10 @@ class Controller:
     def __init__(self) -> None:
         self._forward = self._left = self._up = self._height = 0.0  # the errors' integrals
 
+    @property
+    def climb_bias(self) -> float:
+        return _HEIGHT_INTEGRAL_GAIN * self._height
+
     def demand(self, setpoint: Setpoint | None, state: State, dt: float) -> Demand:
         if not setpoint:
             self._forward = self._left = self._up = self._height = 0.0
@@ -61,7 +65,7 @@ class Controller:
         if setpoint.height is not None:
             error = setpoint.height - at_z
             self._height += error * dt
-            up = POSITION_GAIN * error + _HEIGHT_INTEGRAL_GAIN * self._height
+            up = POSITION_GAIN * error + self.climb_bias
             up = _limited(up, _MAX_POSITION_SPEED)
         return x, y, up
 

@@ -45,7 +45,7 @@ class Crazyflie:
         random = Random(f"estimator/{seed}")
         self.estimator = Estimator(random, plain_floor=plain_floor, is_absolute=lighthouse)
         self.is_streamed = False  # then the planner is outranked
-        self._controller, self._next_tick = Controller(), 0.0
+        self.controller, self._next_tick = Controller(), 0.0
         self._setpoint: Setpoint | None = None
 
     @property
@@ -113,7 +113,7 @@ class Crazyflie:
             self._next_tick += TICK_SECONDS
             if can_fly:
                 self._tick_planner()
-        demand = self._controller.demand(self._setpoint if can_fly else None, self.estimate, dt)
+        demand = self.controller.demand(self._setpoint if can_fly else None, self.estimate, dt)
         if self.supervisor.levels_out:
             demand = Demand(demand.thrust)
         self.supervisor.step(demand.thrust > 0, dt)

@@ -13,7 +13,7 @@ from deckpilot.dronesim.faults import Failure, Fault, corrupted, failures_now
 from deckpilot.dronesim.world import World
 from deckpilot.firmware.messages import Message, Prediction
 from deckpilot.firmware.pilot.binding import DroneState, Vector
-from deckpilot.host.links.telemetry import HEALTH, RANGES, STATE, Telemetry
+from deckpilot.host.links.telemetry import CLIMB_BIAS, HEALTH, RANGES, STATE, Telemetry
 
 TICK_SECONDS = 0.005
 _TICKS_PER_STATE, _TICKS_PER_HEALTH = 2, 20
@@ -69,9 +69,9 @@ class Rig:
         for parameter in tables.parameters(self._drone):
             group, _, name = parameter.name.partition(".")
             parameters[group][name] = str(parameter.value)
-        self._telemetry = Telemetry(parameters)
+        self.telemetry = Telemetry(parameters)
         self._variables = {one.name: one.read for one in tables.log_variables(self._drone)}
-        self.control_problem = self._telemetry.control_problem
+        self.control_problem = self.telemetry.control_problem
 
     def now(self) -> float:
         return self._drone.time
@@ -138,10 +138,11 @@ class Rig:
         self.on_tick()
 
     def _report(self, now: float) -> None:
-        telemetry = self._telemetry
+        telemetry = self.telemetry
         if self._ticks % _TICKS_PER_HEALTH == 0:
-            health = self._read(HEALTH)
+            health, bias = self._read(HEALTH), self._read([CLIMB_BIAS])
             self._reports.put(now, lambda: telemetry.take_health(health, self.now()))
+            self._reports.put(now, lambda: telemetry.take_climb_bias(bias))
             if self._drone.has_multiranger:
                 ranges = self._read(RANGES)
                 self._reports.put(now, lambda: telemetry.take_ranges(ranges, self.now()))

@@ -62,6 +62,7 @@ def log_variables(drone: Crazyflie) -> list[Variable]:
         **{f"kalman.var{name}": place_variance for name in "XY"},
         **{f"kalman.var{name}": speed_variance for name in ("PX", "PY")},
         **{f"kalman.var{name}": variance for name in ("Z", "PZ")},
+        "posCtl.Zi": lambda: drone.controller.climb_bias,
         "pm.vbat": lambda: drone.battery_volts,
     }
     return [

@@ -67,6 +67,7 @@ class DroneState(NamedTuple):
     ranges: Sequence[float] = (math.nan,) * 5  # front, left, back, right and up
     can_fly: bool = True  # armed, and past its checks
     is_stopped: bool = False  # locked, tumbled, crashed or with a faulty deck
+    climb_bias: float = 0.0  # m/s that the integral of its height loop adds
 
 
 def pilot_floats(settings: PilotSettings) -> bytes:

@@ -12,7 +12,6 @@ from deckpilot.firmware.pilot.binding import DroneState, Vector
 from deckpilot.host.drone import POSITION_GAIN, Drone
 
 _YAW_GAIN = 4.4  # of the stock yaw loop, with its damping
-_HEIGHT_INTEGRAL_GAIN, _MAX_INTEGRAL = 0.5, 0.8  # of the stock height loop; metre-seconds
 _CYCLE_SECONDS, _RENEWAL_SECONDS = 0.2, 0.6  # while the goal moves, and while it does not
 # A landing starts from the goal of the commander's latest 100 Hz tick, so one must come between.
 _TICK_SECONDS, _REPLY_SECONDS = 0.012, 0.05
@@ -27,7 +26,6 @@ class Steering:
         self._drone, self._floor = drone, floor
         self._goal: Vector = (math.inf, math.inf, math.inf)
         self._yaw, self._sent, self._owes_landing = 0.0, -math.inf, False
-        self._integral, self._integrated = 0.0, math.inf
 
     @property
     def patience(self) -> float:
@@ -39,7 +37,6 @@ class Steering:
         """`state` is the latest. While that is old, the drone is left to its landing."""
         now = self._drone.now()
         waited = now - self._sent
-        self._integrate(state)
         if self._owes_landing:
             if waited >= (_TICK_SECONDS if self._drone.has_replied else _REPLY_SECONDS):
                 self.secure()
@@ -47,7 +44,7 @@ class Steering:
             # The drone nears a goal during its cycle, so that lies half a cycle further ahead.
             ahead = 1 / POSITION_GAIN + _CYCLE_SECONDS / 2
             x, y, z = (at + ahead * v for at, v in zip(state.position, velocity, strict=True))
-            z -= _HEIGHT_INTEGRAL_GAIN / POSITION_GAIN * self._integral
+            z -= state.climb_bias / POSITION_GAIN  # or a climb would end 15 cm too high
             yaw = state.yaw + (1 / _YAW_GAIN + _CYCLE_SECONDS / 2) * yaw_rate
             is_due = (
                 waited >= _RENEWAL_SECONDS
@@ -66,12 +63,3 @@ class Steering:
             self._drone.land(
                 end, max(_SECONDS_PER_METRE * (self._goal[2] - end), _QUICKEST_LANDING)
             )
-
-    def _integrate(self, state: DroneState) -> None:
-        """As the height loop does. Its integral would carry a climb 15 cm past its end."""
-        error, seconds = self._goal[2] - state.position[2], state.time - self._integrated
-        if math.isfinite(error) and 0 < seconds < _FRESH_SECONDS:
-            self._integral = min(
-                max(self._integral + error * seconds, -_MAX_INTEGRAL), _MAX_INTEGRAL
-            )
-        self._integrated = state.time

@@ -17,7 +17,7 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.pilot.binding import DroneState, Vector
 from deckpilot.host.links import crtp
 from deckpilot.host.links.streams import Outbox
-from deckpilot.host.links.telemetry import HEALTH, RANGES, STATE, Info, Telemetry
+from deckpilot.host.links.telemetry import CLIMB_BIAS, HEALTH, RANGES, STATE, Info, Telemetry
 
 _STATE_MS, _HEALTH_MS, _RANGES_MS = 10, 100, 50
 _RESUBSCRIBE_SECONDS = 0.3
@@ -113,6 +113,8 @@ class DroneLink:
             self._block([name for name in HEALTH if name in known], _HEALTH_MS, self._take_health),
             self._block(STATE, _STATE_MS, self._take_state),
         ]
+        if toc.get_element_by_complete_name(CLIMB_BIAS):
+            self._blocks.append(self._block([CLIMB_BIAS], _HEALTH_MS, self._take_climb_bias))
         if "bcMultiranger" in self.telemetry.decks:
             self._blocks.append(self._block(RANGES, _RANGES_MS, self._take_ranges))
         self._commands.put(self._start_blocks, "subscription")
@@ -136,6 +138,9 @@ class DroneLink:
 
     def _take_health(self, _stamp: int, values: Mapping[str, float], _block: object) -> None:
         self.telemetry.take_health(values, self.now())
+
+    def _take_climb_bias(self, _stamp: int, values: Mapping[str, float], _block: object) -> None:
+        self.telemetry.take_climb_bias(values)
 
     def _take_ranges(self, _stamp: int, values: Mapping[str, float], _block: object) -> None:
         self.telemetry.take_ranges(values, self.now())

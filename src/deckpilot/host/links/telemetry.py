@@ -13,6 +13,7 @@ STATE = (
 )
 _VARIANCES = tuple(f"kalman.var{name}" for name in ("X", "Y", "Z", "PX", "PY"))
 HEALTH = ("pm.vbat", *_VARIANCES, "locSrvZ.tick")  # the last changes with each external position
+CLIMB_BIAS = "posCtl.Zi"
 RANGES = tuple(f"range.{side}" for side in ("front", "left", "back", "right", "up"))
 POSITIONING_DECKS = {
     "bcFlow": "Flow",
@@ -71,7 +72,7 @@ class Telemetry:
         self.health: Mapping[str, float] = {}
         self._is_kalman = number("stabilizer.estimator", 0) == _KALMAN
         self._low_volts = number("pm.lowVoltage", 0)
-        self._clock = DroneClock()
+        self._clock, self._climb_bias = DroneClock(), 0.0
         self._positioning, self._ranges = Positioning(), _NO_RANGES
         self._health_time = self._external_time = self._ranges_time = -math.inf
 
@@ -80,6 +81,9 @@ class Telemetry:
             self._external_time = now
         self.health, self._health_time = values, now
         self._positioning = self._with([values.get(name, math.nan) for name in _VARIANCES], now)
+
+    def take_climb_bias(self, values: Mapping[str, float]) -> None:
+        self._climb_bias = values[CLIMB_BIAS]
 
     def take_ranges(self, values: Mapping[str, float], now: float) -> None:
         readings = (values[name] for name in RANGES)
@@ -103,6 +107,7 @@ class Telemetry:
             ranges=self._ranges if now - self._ranges_time < _RANGES_SECONDS else _NO_RANGES,
             can_fly=bool(bits & Info.CAN_FLY.value),
             is_stopped=bool(bits & GROUNDING.value),
+            climb_bias=self._climb_bias,
         )
 
     def positioning(self, now: float) -> Positioning:
