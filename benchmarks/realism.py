@@ -9,7 +9,7 @@ import numpy as np
 from deckpilot.cli.common import print_table
 from deckpilot.data.crops import in_view
 from deckpilot.evaluate.models import load_model
-from deckpilot.graph.session import Session
+from deckpilot.graph.onnx.session import Session
 from deckpilot.scene.takes import TakeOptions, render_take
 
 

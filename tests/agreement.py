@@ -1,10 +1,13 @@
 """Checks that a build gives the reference's numbers."""
 
 import numpy as np
+import onnx
+import onnxruntime
 
 from deckpilot.codegen.build import BuildOptions, build
 from deckpilot.evaluate.bench import Bench
-from deckpilot.graph import reference
+from deckpilot.graph.onnx.write import layer_output_name, network_to_onnx
+from networks import hard_images
 
 
 def assert_build_agrees(network, folder, images, states=(), **options):
@@ -12,13 +15,30 @@ def assert_build_agrees(network, folder, images, states=(), **options):
     manifest = build(network, folder, BuildOptions(**options))
     bench, states = Bench(folder), np.array(states, np.float32)
     for image in images:
-        expected = reference.layer_outputs(network, image[None])
+        expected = network.layer_outputs(image[None])
         for layer, values in bench.layer_outputs(image, states).items():
             np.testing.assert_array_equal(values, expected[layer][0], f"layer {layer}")
     np.testing.assert_allclose(
         bench.run(images[0], states).output,
-        reference.run(network, images[:1], states[None])[0],
+        network.run(images[:1], states[None])[0],
         rtol=1e-6,
         atol=1e-5,
     )
     return manifest
+
+
+def assert_all_agree(network, folder, seed=0, **options):
+    """NumPy, onnxruntime and the simulator, on every layer."""
+    images = hard_images(network.signature.image_shape, seed)[[0, 2, 3]]
+    model, names = (
+        network_to_onnx(network),
+        list(map(layer_output_name, range(len(network.layers)))),
+    )
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), settings)
+    theirs = session.run(names, {"image": images.astype(np.float32)})
+    for ours, other in zip(network.layer_outputs(images), theirs, strict=True):
+        np.testing.assert_array_equal(ours, other)
+    return assert_build_agrees(network, folder, images, **options)

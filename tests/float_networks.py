@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from deckpilot.quantize.scaling import InputScaling
+from deckpilot.frontends.scaling import InputScaling
 from front_end import Custom, export, scenes
 
 IMAGENET = InputScaling(1 / 255, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))

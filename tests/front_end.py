@@ -113,7 +113,9 @@ def every_feature():
         angle = state[:, :1]
         first, rest = y.split([1, 3], dim=1)
         turned = first * angle.cos() - y[:, 1].unsqueeze(1) * angle.sin()
-        return torch.cat([turned, -rest[:, ::2] / 2 + 1], 1), net.extra(features).sigmoid()
+        return torch.cat([turned, -rest[:, ::2] / 2 + 1], 1), net.extra(features).sigmoid() * y[
+            :, [3, 0, 2, 1] * 6
+        ].softmax(1)[:, :1]
 
     torch.manual_seed(0)
     nn = torch.nn

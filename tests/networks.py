@@ -2,10 +2,14 @@
 
 import numpy as np
 
-from deckpilot.graph import reference, tail
-from deckpilot.graph.ir import Conv, Head, MaxPool, Network, Padding, Requant, Window
-from deckpilot.graph.ranges import accumulator_range
+from deckpilot.graph import tail
+from deckpilot.graph.ir import Network
+from deckpilot.graph.ops.conv import Conv, accumulate, accumulator_range
+from deckpilot.graph.ops.head import Head
+from deckpilot.graph.ops.pool import MaxPool
+from deckpilot.graph.requant import Requant
 from deckpilot.graph.signature import Quantity, Signature
+from deckpilot.graph.window import Padding, Window
 
 
 def conv(channels, size=3, stride=1, padding=None):
@@ -29,10 +33,10 @@ def random_network(image_shape, specs, outputs=4, seed=0):
         else:
             weights = random.integers(-128, 128, (channels, x.shape[1], *window.size), np.int8)
             layers.append(Conv(f"conv{index}", weights, window, _requant(weights, window, x)))
-        x = reference.run_layer(layers[-1], x)
+        x = layers[-1].run(x)
     layers.append(Head("head", random.integers(-128, 128, (outputs, *x.shape[1:]), np.int8)))
     scale = tail.Constant(np.full(outputs, 2**-16, np.float32))
-    program = tail.Tail((scale, tail.Binary("Mul", tail.SUMS, tail.FIRST_STEP)))
+    program = tail.Tail((scale, tail.Binary("Mul", tail.RESULTS, tail.FIRST_STEP)))
     names = tuple(Quantity(f"out{index}") for index in range(outputs))
     return Network(Signature(image_shape, (), names), tuple(layers), program)
 
@@ -48,7 +52,7 @@ def hard_images(shape, seed=0):
 
 def _requant(weights, window, x):
     """Spreads the sums that `x` gives a little beyond 0..255, so that both ends saturate."""
-    sums = reference.accumulate(x, weights, window)
+    sums = accumulate(x, weights, window)
     centre, gain = sums.mean(axis=(0, 2, 3)), 80 / max(sums.std(), 200)
     worst = np.abs(accumulator_range(weights)).max() * 2 * gain + 512
     shift = 30 - int(np.ceil(np.log2(worst)))

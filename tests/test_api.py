@@ -79,7 +79,7 @@ def test_mistakes_get_their_cause(net, tmp_path):
         "cannot export": lambda: deckpilot.load(net, (1, 17, 22), ["tilt"]),
         "quantize method": lambda: model.build(tmp_path),
         "['tilt']": lambda: model.run(scenes(1, SHAPE)[0], pitch=0),
-        "not normalised": lambda: model.quantize(scenes(2, SHAPE) / 255),
+        "not normalised": lambda: model.quantize(scenes(2, SHAPE) / 255, 1 / 255),
         "any label": lambda: model.quantize([(scenes(1, SHAPE)[0], 3)]),
         "at least one": lambda: model.quantize([]),
     }.items():

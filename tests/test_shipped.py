@@ -9,7 +9,7 @@ import pytest
 from deckpilot.data.crops import in_view
 from deckpilot.evaluate.models import load_model
 from deckpilot.evaluate.predict import Predictor
-from deckpilot.graph.session import Session
+from deckpilot.graph.onnx.session import Session
 from deckpilot.graph.states import states_for
 from deckpilot.quantize.post_training import measure_error, quantize
 from deckpilot.scene.takes import Cast, TakeOptions, render_take

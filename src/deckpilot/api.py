@@ -17,33 +17,35 @@ from deckpilot.choices import Camera, View
 from deckpilot.codegen.build import BuildOptions
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.bench import Bench, Prediction
+from deckpilot.evaluate.feeding import Feed, feed_of
 from deckpilot.evaluate.models import load_model, output_scaling, refuse_own_source, save_model
 from deckpilot.evaluate.notices import GreyReport, grey_report
-from deckpilot.evaluate.predict import model_pixels
+from deckpilot.evaluate.predict import Runner
 from deckpilot.evaluate.profile import LayerProfile, profile
 from deckpilot.evaluate.quantizing import calibration_images
 from deckpilot.firmware.build import build
+from deckpilot.frontends.files import adopted
+from deckpilot.frontends.quantised import refuse_foreign_integers
+from deckpilot.frontends.scaling import InputScaling, Numbers, ScalingWarning
 from deckpilot.gap8.chip import L1_FREE_BYTES
-from deckpilot.graph.onnx_file import (
+from deckpilot.graph.onnx.file import (
     is_integer_model,
-    refuse_foreign_integers,
     signature_of,
     with_view,
 )
-from deckpilot.graph.onnx_read import network_from_onnx
-from deckpilot.graph.onnx_write import network_to_onnx
-from deckpilot.graph.session import Session
+from deckpilot.graph.onnx.read import network_from_onnx
+from deckpilot.graph.onnx.write import network_to_onnx
 from deckpilot.graph.signature import Signature
-from deckpilot.quantize.checked import Quantizer
-from deckpilot.quantize.post_training import OutputError, check_images
-from deckpilot.quantize.scaling import UNSTATED, InputScaling, Numbers, ScalingWarning
+from deckpilot.quantize.checked import fed_signature, quantize_checked
+from deckpilot.quantize.post_training import OutputError
 
 if TYPE_CHECKING:
     from torch import nn
 
 _Choice = TypeVar("_Choice", bound=StrEnum)
 FileName = str | PathLike[str]
-Image = FileName | ArrayLike  # a file, or raw 0-255 pixels as (C, H, W), (H, W, C) or (H, W)
+# A file; raw 0-255 pixels as (C, H, W), (H, W, C) or (H, W); or a model's own tensors, by name.
+Image = FileName | ArrayLike | Mapping[str, ArrayLike]
 
 
 def load(
@@ -54,6 +56,9 @@ def load(
     view: str | None = None,
     output_scale: Numbers | None = None,
     output_bias: Numbers | None = None,
+    input_scale: Numbers | None = None,
+    mean: Numbers = 0.0,
+    std: Numbers = 1.0,
 ) -> "Model":
     """Anything that the command line takes as MODEL, or a PyTorch module.
 
@@ -61,14 +66,18 @@ def load(
     its further inputs, each of shape (batch, 1). The other arguments are the command line's.
     """
     seen, outputs = _choice(View, view), output_scaling(output_scale, output_bias)
+    scaling, path = InputScaling.parsed(input_scale, mean, std), None
     if isinstance(source, str | PathLike):
-        return Model(load_model(Path(source), seen, outputs), Path(source).absolute())
-    if outputs:
+        model, path = load_model(Path(source), seen, outputs, scaling), Path(source).absolute()
+    elif outputs:
         raise DeckpilotError("only NEMO's files take an output scale; leave it out")
-    from deckpilot.train.export import module_to_onnx  # only this loads torch
+    else:
+        from deckpilot.train.export import module_to_onnx  # only this loads torch
 
-    names = [states] if isinstance(states, str) else states
-    return Model(with_view(module_to_onnx(source, image_shape, names), seen))
+        names = [states] if isinstance(states, str) else states
+        model = with_view(adopted(module_to_onnx(source, image_shape, names), scaling, None), seen)
+    is_scaled = scaling.is_stated and not is_integer_model(model)
+    return Model(scaling.on_pixels(model) if is_scaled else model, path)
 
 
 @dataclass(frozen=True)
@@ -104,14 +113,13 @@ class Model:
         Give the scaling that the model was trained with: `(pixel * input_scale - mean) / std`.
         """
         model = with_view(self.onnx, _choice(View, view))
-        signature = signature_of(model)
+        scaling = InputScaling.parsed(input_scale, mean, std)
+        signature = fed_signature(model, scaling)
         if isinstance(images, str | PathLike):
             pixels = calibration_images(Path(images), signature)
         else:
-            pixels = np.array([_pixels(image, signature) for image in images], np.uint8)
-        check_images(pixels, signature)
-        quantizer = Quantizer(model, InputScaling.parsed(input_scale, mean, std))
-        network, result = quantizer.quantize(pixels, widen=not narrow)
+            pixels = np.array([_feed(image, signature).image for image in images])
+        network, result = quantize_checked(model, pixels, scaling, widen=not narrow)
         for doubt in result.warnings:
             warnings.warn(doubt, ScalingWarning, stacklevel=2)
         return Model(network_to_onnx(network), self.source, result.errors)
@@ -124,8 +132,8 @@ class Model:
         view: str | None = None,
         camera: str | None = None,
     ) -> "Build":
-        refuse_foreign_integers(self.onnx)
         if not is_integer_model(self.onnx):
+            refuse_foreign_integers(self.onnx)
             raise DeckpilotError("the model is still float; call its quantize method first")
         network = network_from_onnx(with_view(self.onnx, _choice(View, view)))
         manifest, reason = build(
@@ -136,9 +144,9 @@ class Model:
 
     def run(self, image: Image, **states: float) -> Prediction:
         """In onnxruntime. States go by name, in the model's own units."""
-        signature = self.signature
-        batch = _pixels(image, signature)[None], _states(states, signature)[None]
-        return Prediction(self._session.run(*batch)[0])
+        signature = self._runner.signature
+        feed = _feed(image, signature)
+        return self._runner.run(feed.image, _states(states | feed.states, signature))
 
     def save(self, path: FileName) -> None:
         if self.source:
@@ -146,12 +154,8 @@ class Model:
         save_model(self.onnx, Path(path))
 
     @cached_property
-    def _session(self) -> Session:
-        try:
-            model = UNSTATED.on_pixels(self.onnx)
-        except DeckpilotError as error:
-            raise DeckpilotError(f"{error}; to run it, call its scaled method first") from error
-        return Session(model)
+    def _runner(self) -> Runner:
+        return Runner(self.onnx)
 
 
 @dataclass(frozen=True)
@@ -163,8 +167,8 @@ class Build:
     def run(self, image: Image, *, gvsoc: bool = False, **states: float) -> Prediction:
         """On the simulated GAP8. The result has `output` and `cycles`."""
         signature = self.bench.signature
-        pixels = _pixels(image, signature, self.bench.manifest.sees_grey)
-        return self.bench.run(pixels, _states(states, signature), gvsoc=gvsoc)
+        feed = _feed(image, signature, self.bench.manifest.sees_grey)
+        return self.bench.run(feed.image, _states(states | feed.states, signature), gvsoc=gvsoc)
 
     def profile(self) -> list[LayerProfile]:
         return profile(self.bench.folder)
@@ -176,12 +180,18 @@ def _choice(kind: type[_Choice], text: str | None) -> _Choice | None:
     return None if text is None else kind(text)
 
 
-def _pixels(image: Image, signature: Signature, sees_grey: bool = False) -> NDArray[np.uint8]:
+def _feed(image: Image, signature: Signature, sees_grey: bool = False) -> Feed:
     try:
+        if isinstance(image, Mapping):
+            return feed_of(
+                {key: np.asarray(part) for key, part in image.items()},
+                signature,
+                sees_grey=sees_grey,
+            )
         source = Path(image) if isinstance(image, str | PathLike) else np.asarray(image)
     except ValueError as error:
         raise DeckpilotError("an image must be one array; leave out any label beside it") from error
-    return model_pixels(source, signature, sees_grey=sees_grey)
+    return feed_of(source, signature, sees_grey=sees_grey)
 
 
 def _states(given: Mapping[str, float], signature: Signature) -> NDArray[np.float32]:

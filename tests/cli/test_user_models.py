@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
+from onnxruntime.quantization import QuantType, quantize_dynamic
 from PIL import Image
 
 import deckpilot
@@ -88,10 +88,12 @@ def test_another_tools_pose_network_keeps_the_crop():
         quantize("float.onnx"),
         quantize("float.onnx", "--mean", "0.5", "--std", "0.5"),
         ("predict", "float.onnx", "frame.png"),
-        ("evaluate", "float.onnx", "."),
+        ("evaluate", "float.onnx", "classes"),
     ],
 )
 def test_a_forgotten_input_scale_is_refused(command):
+    for name in range(len(FRAMED_EDGES)):
+        shutil.copytree("frames", f"classes/{name}")
     assert all(part in failure(*command) for part in ("--input-scale", "1/255", "1 for raw"))
     assert not Path("new.onnx").exists()
 
@@ -213,12 +215,11 @@ def test_four_channels_last_are_quantised():
     assert predicted("new.onnx", "tensors/0.npy") == pytest.approx([0.2, 0.4, 0.6, 0.8], abs=0.01)
 
 
-@pytest.mark.parametrize("operator", ["ConvInteger", "DequantizeLinear", "QLinearConv"])
-def test_another_tools_quantised_file_gets_one_answer(operator):
-    model = edges()
-    inputs = ["input"] * {"ConvInteger": 2, "DequantizeLinear": 2, "QLinearConv": 8}[operator]
-    model.graph.node.insert(0, onnx.helper.make_node(operator, inputs, ["other"]))
-    save(Path("theirs.onnx"), model)
+def test_a_dynamically_quantised_file_runs_and_is_otherwise_refused():
+    save(Path("edges.onnx"), edges())
+    quantize_dynamic("edges.onnx", "theirs.onnx", weight_type=QuantType.QUInt8)
+    expected = predicted("edges.onnx", "frame.png", *SCALE)
+    assert predicted("theirs.onnx", "frame.png", *SCALE) == pytest.approx(expected, abs=0.02)
     for command in (quantize("theirs.onnx"), ("build", "theirs.onnx", "-o", "other")):
         assert "another tool quantised it" in failure(*command)
         assert "give the float file to `deckpilot quantize`" in failure(*command)

@@ -8,7 +8,7 @@ from deckpilot.codegen.build import build
 from deckpilot.codegen.manifest import Manifest
 from deckpilot.errors import DeckpilotError
 from deckpilot.graph import tail
-from deckpilot.graph.ir import Requant
+from deckpilot.graph.requant import Requant
 from deckpilot.graph.signature import Quantity, Signature
 from networks import conv, hard_images, pool, random_network
 
@@ -46,7 +46,7 @@ def test_every_float_step(network, tmp_path):
     random = np.random.default_rng(1)
     steps = (
         tail.Constant(np.array([2**-17], np.float32)),  # 2
-        tail.Binary("Mul", tail.SUMS, 2),
+        tail.Binary("Mul", tail.RESULTS, 2),
         tail.Dense(tail.STATES, *(random.normal(size=s).astype("f") for s in [(11, 2), 11])),
         tail.Unary("Relu", 4),  # 5
         tail.Slice(5, 3, 7),

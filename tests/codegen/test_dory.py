@@ -15,12 +15,17 @@ from deckpilot.codegen.dory import generate
 from deckpilot.codegen.dory.export import CONFIG_FILE, ONNX_FILE, export_dory, golden_image
 from deckpilot.codegen.dory.library import added_sources
 from deckpilot.codegen.dory.limits import dory_layers
-from deckpilot.graph import reference, tail
-from deckpilot.graph.ir import SIGNED, WIDE, Head, Network, Padding, Requant, Sum
-from deckpilot.graph.onnx_file import save_onnx
-from deckpilot.graph.onnx_write import network_to_onnx
-from deckpilot.graph.session import Session
+from deckpilot.graph import tail
+from deckpilot.graph.ir import Network
+from deckpilot.graph.onnx.file import save_onnx
+from deckpilot.graph.onnx.session import Session
+from deckpilot.graph.onnx.write import network_to_onnx
+from deckpilot.graph.ops.head import Head
+from deckpilot.graph.ops.sum import Sum
+from deckpilot.graph.requant import Requant
 from deckpilot.graph.signature import Quantity
+from deckpilot.graph.tensor import SIGNED, WIDE
+from deckpilot.graph.window import Padding
 from deckpilot.train.frontnet import Architecture
 from front_end import no_states, quantised_frontnet, refused
 from networks import conv, hard_images, pool, random_network
@@ -66,7 +71,7 @@ def check_added_c(network, folder, integers):
     states = np.full((1, len(network.signature.states)), 0.2, np.float32)
     given = states.tobytes() + integers.tobytes()
     ran = subprocess.run([program], input=given, capture_output=True, check=True, timeout=60)
-    expected = reference.run(network, golden_image(network.signature.image_shape)[None], states)
+    expected = network.run(golden_image(network.signature.image_shape)[None], states)
     assert np.allclose(np.frombuffer(ran.stdout, np.float32), expected[0], 1e-6, 1e-6)
 
 
@@ -83,7 +88,7 @@ def test_export_gives_the_reference_integers_in_onnxruntime(network, tmp_path):
     channels, *size = network.signature.image_shape
     image = golden(out / "input.txt").reshape(1, *size, channels).transpose(0, 3, 1, 2)
     images = np.vstack([image.astype(np.uint8), hard_images((channels, *size))])
-    outputs = reference.layer_outputs(network, images)
+    outputs = network.layer_outputs(images)
     assert np.array_equal(Session(model).run(images, no_states(images)), outputs[-1][:, :, 0, 0])
     for index, output in enumerate(outputs):
         assert np.array_equal(
@@ -128,9 +133,7 @@ def test_what_dory_cannot_express_is_refused_by_layer(network, layer, cause, tmp
 def test_added_c_gives_the_models_outputs(network, last, dtype, tmp_path):
     for name, text in added_sources(network, dory_layers(network)).items():
         (tmp_path / name).write_text(text)
-    output = reference.layer_outputs(network, golden_image(network.signature.image_shape)[None])[
-        last
-    ]
+    output = network.layer_outputs(golden_image(network.signature.image_shape)[None])[last]
     check_added_c(network, tmp_path, output[0].transpose(1, 2, 0).astype(dtype))
 
 
@@ -182,7 +185,7 @@ def test_real_dory_generates_a_stateful_frontnet(tmp_path):
         for table in ("Layers_name", "out_shift_vector", "activations_out_checksum")
     )
     x = golden_image(network.signature.image_shape)[None]
-    expected = reference.layer_outputs(network, x)
+    expected = network.layer_outputs(x)
     for index, layer in enumerate(network.layers):
         if hasattr(layer, "weights"):
             data = (out / f"dory/hex/{names[index]}_weights.hex").read_bytes()
@@ -192,7 +195,7 @@ def test_real_dory_generates_a_stateful_frontnet(tmp_path):
         if hasattr(layer, "requant"):
             k, b = np.frombuffer(data[size:], "<i8").reshape(2, -1)
             layer = replace(layer, requant=Requant(k, b, int(shifts[index])))
-        x = reference.run_layer(layer, x)
+        x = layer.run(x)
         assert np.array_equal(x, expected[index])
         stored = x.astype("<i4" if isinstance(layer, Head) else "u1")
         assert int(checksums[index]) == sum(stored.tobytes())

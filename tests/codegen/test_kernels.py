@@ -97,6 +97,7 @@ def test_bands_and_weight_tiles(tmp_path_factory, rows, columns, channels, l1_li
         assume(False)
     manifest = check(tmp_path_factory, shape, specs, l1_limit=l1_limit)
     assert manifest.l1_bytes <= l1_limit
+    assert any(stage.bands > 1 for stage in manifest.stages)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from deckpilot.firmware import messages as m
 from deckpilot.firmware.build import build
 from deckpilot.firmware.frames import FrameAssembler
 from deckpilot.firmware.native import micros
-from deckpilot.graph.session import Session
+from deckpilot.graph.onnx.session import Session
 from deckpilot.graph.states import states_for
 
 HOST_AHEAD = 2**32 / 1e6 - 1.2  # the host's clock wraps on the way

@@ -13,9 +13,8 @@ from deckpilot.data.images import find_inputs, load_input
 from deckpilot.evaluate.bench import Bench
 from deckpilot.evaluate.models import load_model
 from deckpilot.evaluate.profile import profile
-from deckpilot.graph import reference
-from deckpilot.graph.onnx_write import layer_output_name, network_to_onnx
-from deckpilot.graph.session import Session
+from deckpilot.graph.onnx.session import Session
+from deckpilot.graph.onnx.write import layer_output_name, network_to_onnx
 from deckpilot.graph.states import states_for
 from deckpilot.quantize.post_training import quantize
 from deckpilot.shipped import checkpoint_path
@@ -56,7 +55,7 @@ def test_reference_onnxruntime_and_simulator_agree(case, tmp_path, fuse):
     manifest = assert_build_agrees(network, tmp_path, images, states, fuse=fuse)
     assert len(manifest.stages) == len(network.layers) - fuse
     theirs = onnxruntime_layers(network, images, states)
-    for ours, other in zip(reference.layer_outputs(network, images), theirs, strict=True):
+    for ours, other in zip(network.layer_outputs(images), theirs, strict=True):
         np.testing.assert_array_equal(ours.ravel(), other.ravel())
 
 

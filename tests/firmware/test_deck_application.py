@@ -35,8 +35,8 @@ from deckpilot.firmware.simulated import RunningImage
 from deckpilot.firmware.wifi import build_id_of
 from deckpilot.firmware.wire import Decoder, encode
 from deckpilot.gap8.cpx import Function, Packet, Target
-from deckpilot.graph.onnx_file import load_onnx
-from deckpilot.graph.session import Session
+from deckpilot.graph.onnx.file import load_onnx
+from deckpilot.graph.onnx.session import Session
 from deckpilot.graph.signature import POSE
 from deckpilot.graph.states import states_for
 from deckpilot.scene.takes import TakeOptions, render_take

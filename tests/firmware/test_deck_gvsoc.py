@@ -14,7 +14,6 @@ from deckpilot.gap8 import gvsoc
 from deckpilot.gap8.image import flash_image
 from deckpilot.gap8.program import Program
 from deckpilot.gap8.toolchain import compile_program
-from deckpilot.graph import reference
 from deckpilot.graph.signature import POSE
 from networks import conv, pool, random_network
 
@@ -110,7 +109,7 @@ def test_predictions_are_the_references_for_what_the_camera_sent(heard, network)
     ]
     stages = geometry.reductions(as_shown(np.stack(frames)), CROP_ROW)
     crops = next(stage for stage in stages if stage.shape[1:] == geometry.INPUT_SIZE)
-    expected = reference.run(network, crops[:, None], np.zeros((len(crops), 0), np.float32))
+    expected = network.run(crops[:, None], np.zeros((len(crops), 0), np.float32))
     for prediction in with_our_crop(heard):
         assert prediction.outputs.tolist() in expected.tolist()
 

@@ -12,8 +12,9 @@ from tflite import BuiltinOperator
 from tflite_files import Sketch, assert_layers_agree, random_inputs, run_onnx
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.frontends.tflite import UnsupportedTfliteError, is_tflite, tflite_to_onnx
+from deckpilot.frontends import ObstaclesError
 from deckpilot.frontends.tflite import file as limits
+from deckpilot.frontends.tflite import is_tflite, tflite_to_onnx
 from deckpilot.frontends.tflite.table import OPERATORS
 
 # How far LiteRT's other kernels lie from its reference on whole outputs, in steps.
@@ -157,7 +158,7 @@ def test_every_obstacle_is_named_at_once_and_none_twice():
     weights = s.op("DEQUANTIZE", [weights])
     x = s.op("FULLY_CONNECTED", [x, weights, -1], out=same)
     s.op("QUANTIZE", [x], out={"kind": "int16"})
-    with pytest.raises(UnsupportedTfliteError) as caught:
+    with pytest.raises(ObstaclesError) as caught:
         tflite_to_onnx(s.bytes())
     expected = [
         ("input ('t0')", "fixed input shape"),

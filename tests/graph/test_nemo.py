@@ -9,10 +9,11 @@ from commands import failure, run, run_json
 from deckpilot.data.images import load_input
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_model, load_network
-from deckpilot.graph import reference
-from deckpilot.graph.ir import WIDE, Conv, Sum
-from deckpilot.graph.nemo import is_nemo_model, network_from_nemo
-from deckpilot.graph.session import Session
+from deckpilot.frontends.nemo import is_nemo_model, network_from_nemo
+from deckpilot.graph.onnx.session import Session
+from deckpilot.graph.ops.conv import Conv
+from deckpilot.graph.ops.sum import Sum
+from deckpilot.graph.tensor import WIDE
 from front_end import count_refusals, extremes, no_states, refused
 
 SHAPE = (1, 9, 8)
@@ -24,11 +25,11 @@ def test_layers_match_nemos_golden_files(shared, name):
     network = load_network(folder / f"{name}.onnx")
     images = load_input(folder / f"{name}_input.pgm", network.signature.image_shape)[None]
     *golden, last = np.load(folder / f"{name}_layers.npz").values()
-    for output, expected in zip(reference.layer_outputs(network, images)[:-1], golden, strict=True):
+    for output, expected in zip(network.layer_outputs(images)[:-1], golden, strict=True):
         assert np.array_equal(output[0].transpose(1, 2, 0).ravel(), expected)
     if name != "penguinet":
         last = [last[0], last[1] > 0]  # a sigmoid, of a large integer
-    assert np.array_equal(reference.run(network, images, no_states(images))[0], last)
+    assert np.array_equal(network.run(images, no_states(images))[0], last)
     assert all("raw integer" in output.unit for output in network.signature.outputs)
 
 
@@ -57,7 +58,7 @@ def test_frontnet_matches_64_bit_arithmetic_where_32_bits_overflow(shared):
         values[node.output[0]], largest = result, max(largest, result.abs().max())
     assert largest > 2**31
     result = next(values[node.output[0]] for node in graph.node if node.op_type == "Gemm")
-    assert np.array_equal(reference.run(load_network(path), images, no_states(images)), result)
+    assert np.array_equal(load_network(path).run(images, no_states(images)), result)
     assert np.array_equal(Session(load_model(path)).run(images, no_states(images)), result)
 
 
@@ -147,7 +148,7 @@ def test_patterns_mean_what_they_mean_in_onnxruntime(name):
     network = network_from_nemo(model)
     expected = Session(model).run(images, no_states(images))
     assert len(np.unique(expected)) > 2
-    assert np.allclose(reference.run(network, images, no_states(images)), expected, 0, 1e-6)
+    assert np.allclose(network.run(images, no_states(images)), expected, 0, 1e-6)
     assert all(layer.requant.k.min() >= 0 for layer in network.layers if isinstance(layer, Conv))
 
 

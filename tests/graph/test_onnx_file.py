@@ -3,9 +3,9 @@ import onnx
 import pytest
 import torch
 
-from deckpilot.graph import onnx_file
-from deckpilot.graph.onnx_file import describe, is_integer_model, load_onnx, save_onnx, signature_of
-from deckpilot.graph.session import Session
+from deckpilot.graph.onnx import file as onnx_file
+from deckpilot.graph.onnx.file import describe, is_integer_model, load_onnx, save_onnx, signature_of
+from deckpilot.graph.onnx.session import Session
 from deckpilot.graph.signature import POSE, Quantity, Signature
 from front_end import SMALL, every_feature, export, no_states, refused, scenes
 
@@ -64,7 +64,7 @@ def record(key, value):
         (lambda model: setattr(image_dims(model)[0], "dim_value", 8), "batch of 1"),
         (lambda model: setattr(image_dims(model)[2], "dim_param", "rows"), "no fixed size"),
         (lambda model: setattr(image_dims(model)[2], "dim_value", 10**7), "smaller input"),
-        (lambda model: image_dims(model).pop(), "exactly one"),
+        (lambda model: image_dims(model).add(dim_value=1), "up to 3 more axes"),
         (lambda model: model.graph.node.pop(0), "not valid ONNX"),
         (lambda model: model.graph.node.extend([onnx.NodeProto()] * 5000), "5000 nodes"),
     ],

@@ -5,12 +5,17 @@ import onnx
 import onnxruntime
 import pytest
 
-from deckpilot.graph import ir, reference, tail
-from deckpilot.graph.onnx_file import is_integer_model, load_onnx, save_onnx
-from deckpilot.graph.onnx_read import network_from_onnx
-from deckpilot.graph.onnx_write import layer_output_name, network_to_onnx
-from deckpilot.graph.session import Session
+from deckpilot.graph import tail
+from deckpilot.graph.ir import Network
+from deckpilot.graph.onnx.file import is_integer_model, load_onnx, save_onnx
+from deckpilot.graph.onnx.read import network_from_onnx
+from deckpilot.graph.onnx.session import Session
+from deckpilot.graph.onnx.write import layer_output_name, network_to_onnx
+from deckpilot.graph.ops.conv import Conv
+from deckpilot.graph.ops.head import Head
+from deckpilot.graph.requant import Requant
 from deckpilot.graph.signature import Quantity, Signature
+from deckpilot.graph.window import Padding, Window
 from deckpilot.quantize.post_training import quantize
 from deckpilot.train.frontnet import Architecture
 from front_end import (
@@ -41,7 +46,7 @@ def assert_onnxruntime_agrees(network, images):
     onnx.checker.check_model(model, full_check=True)
     names = [state.name for state in network.signature.states]
     states = np.random.default_rng(0).normal(0, 0.3, (len(images), len(names))).astype(np.float32)
-    expected = reference.run(network, images, states)
+    expected = network.run(images, states)
     np.testing.assert_allclose(Session(model).run(images, states), expected, rtol=1e-6, atol=1e-5)
 
     exposed = list(map(layer_output_name, range(len(network.layers))))
@@ -49,7 +54,7 @@ def assert_onnxruntime_agrees(network, images):
     feed = {name: states[:, [index]] for index, name in enumerate(names)}
     session = onnxruntime.InferenceSession(model.SerializeToString())
     outputs = session.run(exposed, {"image": images.astype(np.float32), **feed})
-    for got, wanted in zip(outputs, reference.layer_outputs(network, images), strict=True):
+    for got, wanted in zip(outputs, network.layer_outputs(images), strict=True):
         np.testing.assert_array_equal(got, wanted)
 
 
@@ -67,7 +72,7 @@ def test_frontnet_on_real_frames(shared, architecture):
 
 
 def test_every_kind_of_layer_and_step(small):
-    assert {type(step) for step in small.tail.steps} >= set(tail.Step.__args__) - {tail.Reduce}
+    assert {type(step) for step in small.tail.steps} == set(tail.Step.__args__)
     assert_onnxruntime_agrees(small, extremes(SMALL))
 
 
@@ -75,12 +80,12 @@ def test_every_kind_of_layer_and_step(small):
 def test_full_scale_weights_do_not_saturate(shift):
     weights = np.int8([127, -128, 127, 1]).repeat(72).reshape(4, 8, 3, 3)
     k, b = np.array([1, 3, 900, 0]), np.array([100 - 127 * 255 * 72, 5000, -(2**30), 2**30])
-    window = ir.Window((3, 3), (1, 2), ir.Padding(0, 1, 2, 0))
+    window = Window((3, 3), (1, 2), Padding(0, 1, 2, 0))
     layers = (
-        ir.Conv("same", weights, window, ir.Requant(k, b, shift)),
-        ir.Head("same", np.full((1, 4, 9, 5), 127, np.int8)),
+        Conv("same", weights, window, Requant(k, b, shift)),
+        Head("same", np.full((1, 4, 9, 5), 127, np.int8)),
     )
-    network = ir.Network(Signature((8, 9, 10), (), (Quantity("y"),)), layers, tail.Tail(()))
+    network = Network(Signature((8, 9, 10), (), (Quantity("y"),)), layers, tail.Tail(()))
     assert_onnxruntime_agrees(network, extremes((8, 9, 10)))
 
 
@@ -89,9 +94,16 @@ def test_round_trip(small, tmp_path):
         save_onnx(network_to_onnx(network), tmp_path / "int8.onnx")
         model = load_onnx(tmp_path / "int8.onnx")
         assert is_integer_model(model)
+        # What a head's sums mean is stored once, in the tail.
+        layers = tuple(
+            Head(x.name, x.weights, x.stride, x.padding) if isinstance(x, Head) else x
+            for x in network.layers
+        )
         np.testing.assert_equal(
             dataclasses.astuple(network_from_onnx(model)),
-            dataclasses.astuple(dataclasses.replace(network, wiring=network.sources)),
+            dataclasses.astuple(
+                dataclasses.replace(network, layers=layers, wiring=network.sources)
+            ),
         )
 
 
@@ -140,7 +152,7 @@ def test_mutated_files_are_refused_or_run_as_in_onnxruntime(small, tmp_path):
         network = network_from_onnx(model)
         images, states = extremes(SMALL), np.ones((4, 2), np.float32)
         with np.errstate(all="ignore"):
-            expected = reference.run(network, images, states)
+            expected = network.run(images, states)
         np.testing.assert_allclose(Session(model).run(images, states), expected, 1e-3, 1e-4)
 
     original = network_to_onnx(small).SerializeToString()

@@ -5,11 +5,9 @@ import pytest
 import torch
 from torch import nn
 
-from deckpilot.graph import reference
-from deckpilot.graph.ir import Conv
-from deckpilot.graph.onnx_write import network_to_onnx
-from deckpilot.graph.ranges import prove_no_overflow
-from deckpilot.graph.session import Session
+from deckpilot.graph.onnx.session import Session
+from deckpilot.graph.onnx.write import network_to_onnx
+from deckpilot.graph.ops.conv import Conv
 from deckpilot.quantize.post_training import measure_error, quantize
 from deckpilot.train.checkpoint import load_checkpoint
 from deckpilot.train.export import to_onnx
@@ -77,14 +75,14 @@ def test_the_scale_of_a_channel_changes_nothing(factor):
     depthwise.weight.data[1:3] /= factor
     last.weight.data[:, 48:60] /= factor
     after = quantize(export(nn.Sequential(*layers), SMALL), images)
-    pairs = zip(*(reference.layer_outputs(n, images) for n in (before, after)), strict=True)
+    pairs = zip(*(n.layer_outputs(images) for n in (before, after)), strict=True)
     for old, new in pairs:
         np.testing.assert_array_equal(old, new)
 
 
 def test_requantisation_is_safe_and_exact_in_float32():
     _, network = quantised_frontnet(STATEFUL)
-    prove_no_overflow(network)
+    network.prove_no_overflow()
     convs = [layer for layer in network.layers if isinstance(layer, Conv)]
     assert [conv.name for conv in convs[:2]] == ["conv", "layer1.conv1"]
     for conv in convs:
@@ -96,7 +94,7 @@ def test_requantisation_is_safe_and_exact_in_float32():
 def test_the_pitch_branch_stays_float():
     model, network = quantised_frontnet(STATEFUL)
     images, pitch = scenes(1, SHAPE).repeat(3, 0), np.float32([[-1], [0], [1]])
-    exact, rounded = Session(model).run(images, pitch), reference.run(network, images, pitch)
+    exact, rounded = Session(model).run(images, pitch), network.run(images, pitch)
     assert np.abs(exact - exact[1]).max() > 1e-3
     np.testing.assert_allclose(rounded - rounded[1], exact - exact[1], atol=1e-5)
 

@@ -9,14 +9,12 @@ import torch
 from torch import nn
 
 from commands import run
-from deckpilot.graph import reference
-from deckpilot.graph.onnx_write import network_to_onnx
-from deckpilot.graph.session import Session
+from deckpilot.graph.onnx.session import Session
+from deckpilot.graph.onnx.write import network_to_onnx
 from deckpilot.quantize import finetune as finetuning
 from deckpilot.quantize.finetune import SCHEDULE, finetune
 from deckpilot.quantize.finetune_model import Distillation
-from deckpilot.quantize.float_graph import read_float_graph
-from deckpilot.quantize.post_training import measure_error, quantize
+from deckpilot.quantize.post_training import measure_error, quantize, read_float_graph
 from float_networks import function, residual, settle, unit
 from front_end import SMALL, Custom, every_feature, export, refused, scenes
 
@@ -58,7 +56,7 @@ def test_training_starts_from_the_plain_network_and_the_float_model(model):
     pair = Distillation(read_float_graph(model), plain)
     assert network_to_onnx(pair.network()) == network_to_onnx(plain)
     states = np.full((len(OTHERS), len(plain.signature.states)), 0.2, np.float32)
-    taught = reference.run_tail(plain.tail, pair.teacher(PIXELS).flatten(1).numpy(), states)
+    taught = plain.tail.run(pair.teacher(PIXELS).flatten(1).numpy(), states)
     np.testing.assert_allclose(taught, Session(model).run(OTHERS, states), atol=1e-4)
 
 
@@ -70,10 +68,10 @@ def test_the_student_computes_what_its_integer_network_does(model):
     for parameter in pair.parameters():
         parameter += 2 * torch.randn_like(parameter)
     states = np.zeros((len(OTHERS), len(plain.signature.states)), np.float32)
-    trained = reference.run_tail(plain.tail, pair.student(PIXELS).flatten(1).numpy(), states)
-    gaps = np.abs(trained - reference.run(pair.network(), OTHERS, states))
+    trained = plain.tail.run(pair.student(PIXELS).flatten(1).numpy(), states)
+    gaps = np.abs(trained - pair.network().run(OTHERS, states))
     assert (gaps < 1e-4).mean() > 0.95  # float32 may round a rare activation the other way
-    assert np.abs(trained - reference.run(plain, OTHERS, states)).mean() > 1e-3
+    assert np.abs(trained - plain.run(OTHERS, states)).mean() > 1e-3
 
 
 def test_training_repairs_a_badly_rounded_network(monkeypatch):

@@ -4,9 +4,11 @@ import pytest
 import torch
 from torch import nn
 
-from deckpilot.graph.ir import Conv, Head, MaxPool
-from deckpilot.graph.onnx_file import load_onnx
-from deckpilot.graph.onnx_write import network_to_onnx
+from deckpilot.graph.onnx.file import load_onnx
+from deckpilot.graph.onnx.write import network_to_onnx
+from deckpilot.graph.ops.conv import Conv
+from deckpilot.graph.ops.head import Head
+from deckpilot.graph.ops.pool import MaxPool
 from deckpilot.quantize import calibration
 from deckpilot.quantize.post_training import measure_error, quantize
 from float_networks import function
@@ -67,13 +69,9 @@ def test_a_relu_on_the_last_layer_stays_float():
 @pytest.mark.parametrize(
     ("middle", "parts"),
     [
-        ([nn.Tanh()], ["'/1/Tanh'", "Conv, BatchNorm, Relu"]),
-        ([nn.Sigmoid()], ["Sigmoid", "between layers"]),
-        ([nn.LeakyReLU()], ["LeakyRelu", "not supported", "ReLU6"]),
-        ([nn.AvgPool2d(3, 1, 1, count_include_pad=False)], ["count_include_pad=True"]),
-        ([nn.MaxPool2d(3, 1, 1), nn.ReflectionPad2d(1), nn.Conv2d(2, 2, 3)], ["Pad", "zeros"]),
-        ([function(lambda x: x * x.mean((2, 3), True))], ["Mul", "between layers"]),
-        ([function(lambda x: torch.cat([x, x.relu()], 1)), nn.Conv2d(4, 2, 1)], ["joined"]),
+        ([function(torch.floor)], ["'/1/Floor'", "not supported"]),
+        ([nn.Softmax(1), nn.Conv2d(2, 2, 1)], ["Softmax", "between layers"]),
+        ([nn.InstanceNorm2d(2)], ["InstanceNormalization", "not supported"]),
     ],
 )
 def test_refusals_name_the_node_and_the_remedy(middle, parts):

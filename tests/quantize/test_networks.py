@@ -9,16 +9,17 @@ from torch import nn
 
 from commands import failure, run
 from deckpilot.evaluate.quantizing import quantize_file
-from deckpilot.graph import reference
-from deckpilot.graph.ir import Conv, Head, MaxPool, Sum
-from deckpilot.graph.onnx_file import load_onnx
-from deckpilot.graph.onnx_read import network_from_onnx
-from deckpilot.graph.onnx_write import network_to_onnx
-from deckpilot.graph.ranges import fits_32_bits
-from deckpilot.graph.session import Session
+from deckpilot.frontends.scaling import InputScaling, ScalingWarning
+from deckpilot.graph.onnx.file import load_onnx
+from deckpilot.graph.onnx.read import network_from_onnx
+from deckpilot.graph.onnx.session import Session
+from deckpilot.graph.onnx.write import network_to_onnx
+from deckpilot.graph.ops.conv import Conv
+from deckpilot.graph.ops.head import Head
+from deckpilot.graph.ops.pool import MaxPool
+from deckpilot.graph.ops.sum import Sum
 from deckpilot.quantize import calibration
 from deckpilot.quantize.post_training import measure_error, quantize
-from deckpilot.quantize.scaling import InputScaling, ScalingWarning
 from deckpilot.train.frontnet import Architecture
 from float_networks import IMAGENET, function, mobilenet, random_network, resnet, scaled, settle
 from front_end import SMALL, export, quantised_frontnet, refused, scenes
@@ -40,11 +41,11 @@ def relative_error(module, network, scaling, count=16):
         exact = module(scaled(images, scaling), *[torch.tensor(states)] * bool(states.size))
     exact = np.hstack([out.flatten(1) for out in (exact if isinstance(exact, tuple) else [exact])])
     written = network_to_onnx(network)
-    rounded = reference.run(network_from_onnx(written), images, states)
+    rounded = network_from_onnx(written).run(images, states)
     np.testing.assert_allclose(Session(written).run(images, states), rounded, 1e-5, 1e-5)
     for layer, sources in zip(network.layers, network.sources, strict=True):
         if isinstance(layer, Conv | Sum):
-            assert fits_32_bits(layer, *(network.bounds[tensor] for tensor in sources))
+            assert layer.fits_32_bits(*(network.tensors[tensor] for tensor in sources))
             assert layer.requant.k.min() >= 0
             for values in (layer.requant.k, layer.requant.b):
                 np.testing.assert_array_equal(values.astype(np.float32).astype(np.int64), values)

@@ -11,7 +11,7 @@ from deckpilot.data.crops import head_in_crop, in_view
 from deckpilot.data.dataset import Dataset
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_model
-from deckpilot.graph.session import Session
+from deckpilot.graph.onnx.session import Session
 from deckpilot.scene.camera import Camera, Viewpoint
 from deckpilot.scene.people import random_person
 from deckpilot.scene.places import laboratory

@@ -5,7 +5,7 @@ import pytest
 
 from commands import failure, run
 from deckpilot.errors import DeckpilotError
-from deckpilot.graph.onnx_file import is_integer_model, load_onnx, signature_of
+from deckpilot.graph.onnx.file import is_integer_model, load_onnx, signature_of
 from deckpilot.graph.signature import PITCH, POSE
 from deckpilot.studies import flights_runs
 from deckpilot.studies.flights import study_flights

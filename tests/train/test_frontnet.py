@@ -8,8 +8,8 @@ import torch
 
 from deckpilot.data.images import load_input
 from deckpilot.geometry import reductions
-from deckpilot.graph.onnx_file import signature_of
-from deckpilot.graph.session import Session
+from deckpilot.graph.onnx.file import signature_of
+from deckpilot.graph.onnx.session import Session
 from deckpilot.train.checkpoint import load_checkpoint
 from deckpilot.train.export import to_onnx
 from deckpilot.train.frontnet import Architecture, Frontnet, untrained

@@ -3,7 +3,6 @@ import pytest
 import torch
 
 from deckpilot.evaluate.models import load_network
-from deckpilot.graph import reference
 from deckpilot.train.checkpoint import load_checkpoint
 from front_end import load_folder, no_states, refused
 
@@ -20,7 +19,7 @@ def test_float_model_is_near_nemos_own_integer_export(shared):
     )
     with torch.no_grad():
         unbiased = (model(torch.tensor(images).float()) - model.fc.bias).numpy()
-    integers = reference.run(network, images, no_states(images))
+    integers = network.run(images, no_states(images))
     assert np.abs(unbiased - integers * NEMO_OUTPUT_STEP).mean(axis=0).max() < 0.025
 
 

@@ -8,8 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from deckpilot.choices import Camera
-from deckpilot.cli.common import AsJson, Model, print_json
-from deckpilot.cli.model_options import OutputBias, OutputScale, ViewOption, note_raw_outputs
+from deckpilot.cli.common import AsJson, Model, PerChannel, print_json
+from deckpilot.cli.model_options import (
+    InputScale,
+    L1Limit,
+    OutputBias,
+    OutputScale,
+    ViewOption,
+    note_raw_outputs,
+)
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8.chip import L1_FREE_BYTES
 
@@ -25,13 +32,14 @@ class Backend(StrEnum):
 def build(
     model: Model,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
-    l1_limit: Annotated[
-        int, typer.Option(help="Bytes of L1 that the network may use.")
-    ] = L1_FREE_BYTES,
+    l1_limit: L1Limit = L1_FREE_BYTES,
     view: ViewOption = None,
     camera: Annotated[
         Camera | None, typer.Option(help="The deck's sensor. A colour model needs it stated.")
     ] = None,
+    input_scale: InputScale = None,
+    mean: PerChannel = "0",
+    std: PerChannel = "1",
     output_scale: OutputScale = None,
     output_bias: OutputBias = None,
     backend: Annotated[
@@ -47,12 +55,14 @@ def build(
     from deckpilot.evaluate.models import load_network, output_scaling
     from deckpilot.evaluate.notices import grey_report
     from deckpilot.firmware.config import sees_grey
+    from deckpilot.frontends.scaling import InputScaling
 
     if backend == Backend.DORY and (dory is None or l1_limit != L1_FREE_BYTES):
         raise DeckpilotError("--backend dory needs --dory PATH, and takes no --l1-limit")
     if backend != Backend.DORY and (dory or dory_python):
         raise DeckpilotError("--dory and --dory-python are for DORY; add --backend dory")
-    network = load_network(model, view, output_scaling(output_scale, output_bias))
+    scaling = InputScaling.parsed(input_scale, mean, std)
+    network = load_network(model, view, output_scaling(output_scale, output_bias), scaling)
     note_raw_outputs(network.signature)
     grey = grey_report(network) if sees_grey(network.signature, camera) else None
     if dory:

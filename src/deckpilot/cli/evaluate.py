@@ -41,7 +41,7 @@ def evaluate(
     from deckpilot.evaluate.classes import score_classes
     from deckpilot.evaluate.predict import Predictor
     from deckpilot.evaluate.scores import evaluate_file
-    from deckpilot.quantize.scaling import InputScaling
+    from deckpilot.frontends.scaling import InputScaling
     from deckpilot.report.progress import tracked
 
     predictor = Predictor(model, scaling=InputScaling.parsed(input_scale, mean, std), view=view)

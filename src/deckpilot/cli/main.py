@@ -7,6 +7,7 @@ import sys
 import typer
 
 from deckpilot.cli.build import build
+from deckpilot.cli.check import check
 from deckpilot.cli.demo import demo
 from deckpilot.cli.doctor import doctor
 from deckpilot.cli.evaluate import evaluate
@@ -36,7 +37,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(demo, render, train, evaluate, quantize, build, predict, profile, export),
+    *(demo, render, train, evaluate, check, quantize, build, predict, profile, export),
     *(flash, doctor, fly, sim, report, record, listen),
 ):
     app.command()(command)

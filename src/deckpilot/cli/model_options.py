@@ -15,6 +15,7 @@ InputScale = Annotated[
         "pixels. Another tool's float model needs it."
     ),
 ]
+L1Limit = Annotated[int, typer.Option(help="Bytes of L1 that the network may use.")]
 ViewOption = Annotated[
     View | None,
     typer.Option(

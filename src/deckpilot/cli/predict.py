@@ -54,7 +54,7 @@ def predict(
     """Run a model on images. A build runs on the simulated GAP8."""
     from deckpilot.evaluate.models import output_scaling
     from deckpilot.evaluate.predict import Predictor
-    from deckpilot.quantize.scaling import InputScaling
+    from deckpilot.frontends.scaling import InputScaling
 
     scaling, scale = (
         InputScaling.parsed(input_scale, mean, std),

@@ -34,7 +34,7 @@ def quantize(
 ) -> None:
     """Make a float model int8, and show what that costs in accuracy."""
     from deckpilot.evaluate.quantizing import quantize_file
-    from deckpilot.quantize.scaling import InputScaling
+    from deckpilot.frontends.scaling import InputScaling
 
     scaling = InputScaling.parsed(input_scale, mean, std)
     result = quantize_file(

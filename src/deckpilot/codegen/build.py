@@ -5,18 +5,17 @@ from pathlib import Path
 
 from deckpilot.codegen.emit import emit_sources
 from deckpilot.codegen.manifest import BENCH_FILE, BUILD_FOLDER, MODEL_FILE, Manifest, StageRecord
-from deckpilot.codegen.plan import Plan, plan_memory
+from deckpilot.codegen.plan import Memory, MemoryPlan, plan_memory
 from deckpilot.codegen.stages import Stage, lower
-from deckpilot.codegen.tail_source import sums_of, write_tail
+from deckpilot.codegen.tail_source import TailSource, results_of, write_tail
 from deckpilot.errors import DeckpilotError
 from deckpilot.files import replacing_folder
 from deckpilot.gap8 import chip
 from deckpilot.gap8.program import Program
 from deckpilot.gap8.toolchain import L2OverflowError, compile_program
 from deckpilot.graph.ir import Network
-from deckpilot.graph.onnx_file import save_onnx
-from deckpilot.graph.onnx_write import network_to_onnx
-from deckpilot.graph.ranges import prove_no_overflow
+from deckpilot.graph.onnx.file import save_onnx
+from deckpilot.graph.onnx.write import network_to_onnx
 
 NETWORK_SOURCES = ("network.c", "network_weights.c", "network_kernels.S")
 
@@ -33,16 +32,22 @@ def build(network: Network, folder: Path, options: BuildOptions = BuildOptions()
         return write_build(network, staging, options)
 
 
-def write_build(network: Network, folder: Path, options: BuildOptions) -> Manifest:
+def plan_build(network: Network, options: BuildOptions) -> tuple[MemoryPlan, TailSource]:
     if not 0 < options.l1_limit <= chip.L1_FREE_BYTES:
         raise DeckpilotError(f"the L1 limit must be 1 to {chip.L1_FREE_BYTES:,} bytes")
-    prove_no_overflow(network)
+    network.prove_no_overflow()
     stages = lower(network, fuse=options.fuse)
-    tail = write_tail(network, sums_of(stages))
+    tail = TailSource() if network.is_dense else write_tail(network, results_of(network, stages))
     _check_l2(stages, scratch_bytes=0)  # before planning, so that a huge model fails at once
     plan = plan_memory(stages, tail.l1_bytes, options.l1_limit // 4 * 4)
     _check_l2(stages, plan.l2_scratch_bytes)
-    for name, text in emit_sources(network.signature, plan, tail).items():
+    return plan, tail
+
+
+def write_build(network: Network, folder: Path, options: BuildOptions) -> Manifest:
+    plan, tail = plan_build(network, options)
+    stages = [planned.tiling.stage for planned in plan.stages]
+    for name, text in emit_sources(network, plan, tail).items():
         (folder / name).write_text(text, "utf-8", newline="\n")
     try:
         compile_program(
@@ -73,7 +78,7 @@ def _l2_shortage(stages: list[Stage], lacking: int) -> DeckpilotError:
     )
 
 
-def _manifest(network: Network, plan: Plan, program: Program) -> Manifest:
+def _manifest(network: Network, plan: MemoryPlan, program: Program) -> Manifest:
     records = []
     for index, planned in enumerate(plan.stages):
         tiling, stage, resident = planned.tiling, planned.tiling.stage, planned.resident_output
@@ -85,7 +90,7 @@ def _manifest(network: Network, plan: Plan, program: Program) -> Manifest:
             l1_bytes=plan.l1_in_use(index),
             bands=tiling.bands,
             tiles=tiling.tiles,
-            output_memory="L1" if resident else "L2",
+            output_memory=Memory.L1 if resident else Memory.L2,
             output_offset=(resident or plan.l2_outputs[index]).offset,
         )
         records.append(record)

@@ -10,29 +10,22 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from deckpilot.codegen.arena import Buffer
-from deckpilot.codegen.kernels.conv import ConvKernel
-from deckpilot.codegen.kernels.head import HeadKernel
-from deckpilot.codegen.kernels.pool import PoolKernel
-from deckpilot.codegen.kernels.stem import StemKernel
-from deckpilot.codegen.kernels.sum import SumKernel
+from deckpilot.codegen.kernels import Reach
 from deckpilot.codegen.layout import GROUP, Layout
-from deckpilot.codegen.plan import Plan
-from deckpilot.codegen.stages import THE_IMAGE, Stage
+from deckpilot.codegen.plan import MemoryPlan
+from deckpilot.codegen.stages import THE_IMAGE
 from deckpilot.codegen.tail_source import TailSource
 from deckpilot.codegen.tiling import Tiling
 from deckpilot.gap8.toolchain import library_headers
-from deckpilot.graph.ir import SUMS, Conv
-from deckpilot.graph.signature import Quantity, Signature
+from deckpilot.graph.ir import Network
+from deckpilot.graph.signature import Quantity
+from deckpilot.graph.tensor import Grid
 
-_GENERATED = ("network.h", "network.c", "network_weights.c", "network_kernels.S")
-_COPIED = ("network_stage.h", "network_items.h", "network_float.h", "network_isa.h", "bench.c")
-_KINDS = {
-    ConvKernel: "conv",
-    StemKernel: "stem",
-    PoolKernel: "pool",
-    HeadKernel: "head",
-    SumKernel: "sum",
-}
+_GENERATED = (
+    *("network.h", "network.c", "network_items.h"),
+    *("network_weights.c", "network_kernels.S"),
+)
+_COPIED = ("network_stage.h", "network_float.h", "network_isa.h", "bench.c")
 
 Fields = Mapping[str, object]
 
@@ -41,14 +34,16 @@ Fields = Mapping[str, object]
 class _StageText:
     index: int
     name: str
+    symbol: str  # of its kernel
     kind: str
+    arguments: list[str]
     summary: str
     fields: dict[str, str]
     weights: bytes
     assembly: str
 
 
-def emit_sources(signature: Signature, plan: Plan, tail: TailSource) -> dict[str, str]:
+def emit_sources(network: Network, plan: MemoryPlan, tail: TailSource) -> dict[str, str]:
     """Each file's name and text."""
     templates = Environment(
         loader=PackageLoader(__package__),
@@ -57,22 +52,39 @@ def emit_sources(signature: Signature, plan: Plan, tail: TailSource) -> dict[str
         keep_trailing_newline=True,
     )
     templates.filters |= {"comment": comment_text, "quantities": _quantities, "words": _words}
-    heads = {
-        index: planned.resident_output
+    kernels = [planned.tiling.stage.kernel for planned in plan.stages]
+    results = {
+        index: (f"{kernels[index].output.dtype.name}_t", planned.resident_output)
         for index, planned in enumerate(plan.stages)
-        if planned.resident_output and planned.tiling.stage.output.bounds == SUMS
+        if planned.resident_output and planned.tiling.stage.is_result
     }
     context = {
-        "signature": signature,
+        "signature": network.signature,
         "plan": plan,
         "stages": [_stage_text(plan, index) for index in range(len(plan.stages))],
+        "items": list(dict.fromkeys(kernel.ITEM for kernel in kernels)),
+        "most_inputs": max(len(kernel.inputs) for kernel in kernels),
         "tail": tail,
-        "heads": heads,
-        "floats_offset": heads[len(plan.stages) - 1].end - tail.l1_bytes,
+        "results": results,
+        "floats_offset": results and results[len(plan.stages) - 1][1].end - tail.l1_bytes,
+        "maps": [_map(network, plan, tensor) for tensor in network.results if network.is_dense],
     }
     generated = {name: templates.get_template(f"{name}.j2").render(context) for name in _GENERATED}
     copied = {name: (files(__package__) / "c" / name).read_text("utf-8") for name in _COPIED}
     return generated | copied | library_headers()
+
+
+def _map(network: Network, plan: MemoryPlan, tensor: int) -> Fields:
+    stages = [planned.tiling.stage for planned in plan.stages]
+    index = [stage.last_layer + 1 for stage in stages].index(tensor)
+    grid = network.tensors[tensor].grid or Grid.of(1, 0, network.shapes[tensor].channels)
+    return {
+        "name": stages[index].name,
+        "layout": stages[index].output,
+        "offset": plan.l2_outputs[index].offset,
+        "scales": [f"{scale!s}f" for scale in grid.scale.astype(np.float32)],
+        "zeros": grid.zero.tolist(),
+    }
 
 
 def comment_text(text: str) -> str:
@@ -85,7 +97,7 @@ def _quantities(quantities: Sequence[Quantity]) -> str:
         f"{comment_text(q.name)} ({comment_text(q.unit)})" if q.unit else comment_text(q.name)
         for q in quantities
     )
-    return "\n *             ".join(textwrap.wrap(", ".join(names), 80))
+    return "\n *             ".join(textwrap.wrap(", ".join(names), 80, max_lines=20))
 
 
 def _words(data: bytes) -> str:
@@ -93,33 +105,38 @@ def _words(data: bytes) -> str:
     return "\n".join("    " + " ".join(words[i : i + 8]) for i in range(0, len(words), 8))
 
 
-def _stage_text(plan: Plan, index: int) -> _StageText:
+def _stage_text(plan: MemoryPlan, index: int) -> _StageText:
     tiling = plan.stages[index].tiling
-    stage, kind = tiling.stage, _KINDS[type(tiling.stage.kernel)]
+    stage, kernel = tiling.stage, tiling.stage.kernel
     shapes = ("x".join(map(str, layout.shape)) for layout in (stage.input, stage.output))
     summary = f"{' to '.join(shapes)}, {tiling.bands} band(s) x {tiling.tiles} weight tile(s)"
     fields = {name: _initialiser(v) for name, v in _stage_fields(plan, index).items() if v}
-    assembly = stage.kernel.assembly(f"network_kernel_{index}")
-    return _StageText(index, stage.name, kind, summary, fields, stage.weights, assembly)
+    words = re.findall("[A-Za-z0-9]+", stage.name)
+    symbol = "_".join(["network", str(index), *words])[:48]
+    assembly = kernel.assembly(symbol)
+    arguments = [symbol] * bool(assembly) + [
+        f"/* {name} */ {_initialiser(value)}" for name, value in kernel.arguments.items()
+    ]
+    return _StageText(
+        index, stage.name, symbol, kernel.NAME, arguments, summary, fields, stage.weights, assembly
+    )
 
 
-def _stage_fields(plan: Plan, index: int) -> Fields:
+def _stage_fields(plan: MemoryPlan, index: int) -> Fields:
     """The members of `stage_t`."""
     planned = plan.stages[index]
     tiling, stage = planned.tiling, planned.tiling.stage
-    size, stride, padding = stage.window.size, stage.window.stride, stage.window.padding
-    down, across = (
-        {"size": size[n], "stride": stride[n], "before": padding[n], "after": padding[n + 2]}
-        for n in (0, 1)
-    )
-    source, *addend = (
-        _geometry(layout) | _home(plan, giver, _slots(tiling, bands))
-        for layout, giver, bands in zip(
-            stage.inputs, stage.sources, planned.input_bands, strict=True
+    kernel = stage.kernel
+    inputs = [
+        _geometry(layout) | {"down": _window(reach)} | _home(plan, giver, _slots(tiling, bands))
+        for layout, reach, giver, bands in zip(
+            kernel.inputs, kernel.reaches, stage.sources, planned.input_bands, strict=True
         )
-    )
-    if fill := _fill(stage):
-        source["fill"] = f"(const uint8_t[]){_initialiser(list(fill))}"
+    ]
+    if kernel.fill:
+        inputs[0]["fill"] = (
+            f"(const uint8_t[]){_initialiser([value % 256 for value in kernel.fill])}"
+        )
     prefetch = next(
         (s.weights[0] for s in plan.stages[index + 1 : index + 2] if s.is_prefetched), None
     )
@@ -129,29 +146,21 @@ def _stage_fields(plan: Plan, index: int) -> Fields:
         "groups": stage.groups,
         "group_bytes": len(stage.weights) // stage.groups,
         "tile_groups": tiling.tile_groups,
-        "bytes_per_row": stage.input.row_bytes * GROUP * stage.is_dense_head,
+        "bytes_per_row": stage.input.row_bytes * GROUP * stage.shares_input,
         "l1": _slots(tiling, planned.weights),
         "prefetched": planned.is_prefetched,
     }
-    if isinstance(kernel := stage.kernel, ConvKernel):
-        weights |= {
-            "requantisation_bytes": kernel.requant_bytes,
-            "tap_row_bytes": kernel.tap_row_bytes,
-        }
-        weights["is_depthwise"] = kernel.is_depthwise
     return {
-        "input": source,
-        "addend": addend and addend[0],
-        "output": output if stage.is_dense_head else _geometry(stage.output) | output,
-        "down": down,
-        "across": across,
+        **{f"inputs[{number}]": fields for number, fields in enumerate(inputs)},
+        "output": output if stage.shares_input else _geometry(stage.output) | output,
+        "across": _window(kernel.across),
         "weights": weights,
         "next_weights": prefetch
         and {"l2": f"network_weights_{index + 1}", "l1": prefetch.offset, "bytes": prefetch.size},
         "rows": stage.rows,
         "band_rows": tiling.band_rows,
         "row_parts": tiling.row_parts,
-        "is_shared_whole": tiling.is_shared_whole,
+        "is_shared_whole": kernel.IS_SHARED_WHOLE,
         "lead_items": tiling.lead_items(prefetch.size if prefetch else 0),
         "is_serial": tiling.slots == 1,
     }
@@ -172,12 +181,11 @@ def _geometry(layout: Layout) -> dict[str, object]:
     }
 
 
-def _fill(stage: Stage) -> tuple[int, ...]:
-    layer = stage.kernel.conv if isinstance(stage.kernel, StemKernel) else stage.kernel.layer
-    return layer.fill if isinstance(layer, Conv) and any(layer.fill) else ()
+def _window(reach: Reach) -> dict[str, object]:
+    return dict(reach._asdict(), divisor=reach.divisor if reach.divisor > 1 else 0)
 
 
-def _home(plan: Plan, producer: int, slots: list[int]) -> dict[str, object]:
+def _home(plan: MemoryPlan, producer: int, slots: list[int]) -> dict[str, object]:
     if producer == THE_IMAGE:
         return {"is_image": True, "l1": slots}
     if resident := plan.stages[producer].resident_output:

@@ -9,6 +9,7 @@ first weights arrive if there is room.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from functools import cache
 from itertools import islice, product
 from typing import NamedTuple
@@ -18,10 +19,17 @@ from deckpilot.codegen.stages import THE_IMAGE, Stage
 from deckpilot.codegen.tiling import Tiling, tilings
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8.chip import L1_FREE_BYTES
-from deckpilot.graph.ir import SUMS
+from deckpilot.graph.tensor import SUMS
 
 _TILINGS_TRIED = 3
 _LAYOUTS_KEPT, _PATHS_KEPT = 6, 3  # ways to place the living tensors, and paths to each
+
+
+class Memory(StrEnum):
+    """Where a tensor can have its home."""
+
+    L1 = "L1"
+    L2 = "L2"
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,7 @@ class StagePlan:
 
 
 @dataclass(frozen=True)
-class Plan:
+class MemoryPlan:
     stages: tuple[StagePlan, ...]
     l2_outputs: dict[int, Buffer]  # by stage: the outputs that do not stay in L1
 
@@ -76,16 +84,18 @@ class _Path(NamedTuple):
     alive: list[Buffer]  # from the latest stage's last step on
 
 
-def plan_memory(stages: Sequence[Stage], tail_bytes: int, l1_limit: int) -> Plan:
-    """Heads' outputs stay in L1, and the last one has the tail's `tail_bytes` after it."""
+def plan_memory(stages: Sequence[Stage], tail_bytes: int, l1_limit: int) -> MemoryPlan:
+    """With a tail, results stay in L1, with `tail_bytes` after the last. Else they go to L2."""
     last_reader = {source: n for n, stage in enumerate(stages) for source in stage.sources}
+    last_reader |= {n: len(stages) for n, stage in enumerate(stages) if stage.is_result}
     beam = [_Path(0, (), [])]
     for index, stage in enumerate(stages):
         size = stage.output_bytes + tail_bytes * (index == len(stages) - 1)
-        output = Buffer(size, 2 * index, 2 * last_reader.get(index, len(stages)) + 1)
-        by_layout = _extended(beam, _StageSearch(stage, output, l1_limit, slots=2))
+        output = Buffer(size, 2 * index, 2 * last_reader[index] + 1)
+        homes = _homes(stage, has_tail=tail_bytes > 0)
+        by_layout = _extended(beam, _StageSearch(stage, output, homes, l1_limit, slots=2))
         if not by_layout:
-            search = _StageSearch(stage, output, l1_limit, slots=1)
+            search = _StageSearch(stage, output, homes, l1_limit, slots=1)
             if not (by_layout := _extended(beam, search)):
                 raise search.shortage(min(beam, key=_resident_bytes))
         ranked = [sorted(paths, key=_cycles)[:_PATHS_KEPT] for paths in by_layout.values()]
@@ -97,7 +107,13 @@ def plan_memory(stages: Sequence[Stage], tail_bytes: int, l1_limit: int) -> Plan
     best = _compacted(min(beam, key=_cycles).stages)
     spilled = {n: s.tiling.stage for n, s in enumerate(best) if s.resident_output is None}
     buffers = [Buffer(stage.output_bytes, n, last_reader[n]) for n, stage in spilled.items()]
-    return Plan(best, dict(zip(spilled, pack(buffers), strict=True)))
+    return MemoryPlan(best, dict(zip(spilled, pack(buffers), strict=True)))
+
+
+def _homes(stage: Stage, has_tail: bool) -> tuple[Memory, ...]:
+    if stage.is_result or stage.output.bounds == SUMS:
+        return (Memory.L1 if has_tail or not stage.is_result else Memory.L2,)
+    return tuple(Memory)
 
 
 def _extended(beam: list[_Path], search: "_StageSearch") -> dict[tuple[Buffer, ...], list[_Path]]:
@@ -121,10 +137,12 @@ def _resident_bytes(path: _Path) -> int:
 
 
 class _StageSearch:
-    def __init__(self, stage: Stage, output: Buffer, limit: int, slots: int) -> None:
+    def __init__(
+        self, stage: Stage, output: Buffer, homes: tuple[Memory, ...], limit: int, slots: int
+    ) -> None:
         self.stage, self.output, self.limit, self.slots = stage, output, limit, slots
         self.start, self.last_step = output.born, output.born + 1
-        self.is_head = stage.output.bounds == SUMS
+        self.may_stay, self.must_stay = Memory.L1 in homes, Memory.L2 not in homes
         self.ranked = cache(self._ranked)
 
     def _ranked(self, streamed: tuple[bool, ...], streams_output: bool) -> list[Tiling]:
@@ -137,8 +155,8 @@ class _StageSearch:
 
     def choices(self, path: _Path) -> Iterator[StagePlan]:
         ends = [place(self.output, path.alive, self.limit, high=high) for high in (False, True)]
-        outputs: list[Buffer | None] = [output for output in ends if output]
-        if not self.is_head:
+        outputs: list[Buffer | None] = [output for output in ends if output and self.may_stay]
+        if not self.must_stay:
             outputs.append(None)
         for output, high in product(outputs, (False, True)):
             room = self.limit - _resident_bytes(path) - (output.size if output else 0)
@@ -185,12 +203,12 @@ class _StageSearch:
 
     def shortage(self, emptiest: _Path) -> DeckpilotError:
         options = tilings(
-            self.stage, self._streamed(emptiest), self.slots, streams_output=not self.is_head
+            self.stage, self._streamed(emptiest), self.slots, streams_output=not self.must_stay
         )
         needed = min(tiling.slot_bytes for tiling in options) + _resident_bytes(emptiest)
-        needed = max(needed + self.output.size * self.is_head, self.limit + 1)
+        needed = max(needed + self.output.size * self.must_stay, self.limit + 1)
         remedy = "give it fewer channels, a smaller window or a narrower input"
-        if self.is_head and 2 * self.output.size > needed:
+        if self.must_stay and 2 * self.output.size > needed:
             remedy = f"outputs and their float steps take {self.output.size:,}, so give it fewer"
         elif self.stage.output.shape[1:] == (1, 1):
             remedy = "give it fewer inputs, as by pooling before it"

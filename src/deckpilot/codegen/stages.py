@@ -1,31 +1,18 @@
 """Choosing a kernel for each layer. A stage is one pass over a tensor: a layer, or two fused."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
-from deckpilot.codegen.kernels.conv import ConvKernel
-from deckpilot.codegen.kernels.head import HeadKernel
+from deckpilot.codegen.kernels import Kernel, Site
 from deckpilot.codegen.kernels.pool import PoolKernel
-from deckpilot.codegen.kernels.stem import StemKernel
-from deckpilot.codegen.kernels.sum import SumKernel
 from deckpilot.codegen.layout import Layout
 from deckpilot.gap8.chip import CORES, L2_BYTES
-from deckpilot.graph.ir import (
-    IMAGE_TENSOR,
-    Conv,
-    Head,
-    Layer,
-    MaxPool,
-    Network,
-    Sum,
-    Window,
-    layer_macs,
-)
+from deckpilot.graph.ir import IMAGE_TENSOR, Network
+from deckpilot.graph.ops.pool import MaxPool
+from deckpilot.graph.window import Window
 
-Kernel = ConvKernel | StemKernel | PoolKernel | HeadKernel | SumKernel
 THE_IMAGE = -1  # in place of the stage that gives an input
+NO_LAYER = -1  # for a stage that only prepares another's input
 _ROOMY_WEIGHT_BYTES = L2_BYTES // 2  # past this, depthwise layers give up speed for room
 
 
@@ -35,40 +22,37 @@ class Stage:
     last_layer: int  # the network's layer whose output this stage gives
     macs: int
     kernel: Kernel
-    window: Window
-    output: Layout
     sources: tuple[int, ...]  # the stages that give its inputs
-
-    @property
-    def inputs(self) -> tuple[Layout, ...]:
-        return self.kernel.inputs if isinstance(self.kernel, SumKernel) else (self.kernel.input,)
+    is_result: bool = False  # whether the tail reads it
 
     @property
     def input(self) -> Layout:
-        return self.inputs[0]
+        return self.kernel.input
+
+    @property
+    def output(self) -> Layout:
+        return self.kernel.output
 
     @property
     def reads_image(self) -> bool:
         return THE_IMAGE in self.sources
 
     @property
-    def is_dense_head(self) -> bool:
-        """Its cores share its inputs, and each keeps sums of its own."""
-        return isinstance(self.kernel, HeadKernel)
+    def shares_input(self) -> bool:
+        return self.kernel.SHARES_INPUT
 
     @property
     def output_bytes(self) -> int:
-        return self.output.size * (CORES if self.is_dense_head else 1)
+        return self.output.size * (CORES if self.shares_input else 1)
 
     @property
     def rows(self) -> int:
-        """The rows that bands divide: the output's, or the input's for a dense head."""
-        return (self.input if self.is_dense_head else self.output).shape.height
+        """The rows that bands divide."""
+        return (self.input if self.shares_input else self.output).shape.height
 
     @property
     def groups(self) -> int:
-        """The equal parts of the weights that can be used one after another."""
-        return self.kernel.groups if isinstance(self.kernel, ConvKernel | HeadKernel) else 1
+        return self.kernel.groups
 
     @cached_property
     def weights(self) -> bytes:
@@ -76,67 +60,55 @@ class Stage:
 
 
 def lower(network: Network, *, fuse: bool = True) -> list[Stage]:
-    stages: list[Stage] = []
-    givers = {IMAGE_TENSOR: THE_IMAGE}
-    for index, sources in enumerate(network.sources):
-        if index + 1 not in givers:
-            inputs = tuple(givers[tensor] for tensor in sources)
-            fused = _stem(network, index) if fuse and inputs == (THE_IMAGE,) else None
-            stages.append(fused or _single_layer(network, index, inputs))
-            givers[stages[-1].last_layer + 1] = len(stages) - 1
+    stages = _Lowering(network, fuse, is_short_of_room=False).stages
     is_roomy = sum(len(stage.weights) for stage in stages) <= _ROOMY_WEIGHT_BYTES
-    return stages if is_roomy else list(map(_compact, stages))
+    return stages if is_roomy else _Lowering(network, fuse, is_short_of_room=True).stages
 
 
-def _compact(stage: Stage) -> Stage:
-    kernel = stage.kernel
-    if isinstance(kernel, ConvKernel) and kernel.is_depthwise and not kernel.has_equal_taps:
-        return replace(stage, kernel=replace(kernel, is_compact=True))
-    return stage
+class _Lowering:
+    def __init__(self, network: Network, fuse: bool, is_short_of_room: bool) -> None:
+        self.network, self.is_short_of_room = network, is_short_of_room
+        self.stages: list[Stage] = []
+        self._givers = {IMAGE_TENSOR: THE_IMAGE}  # the stage that gives each tensor
+        self._image_copy: int | None = None
+        kinds = sorted(Kernel.ALL, key=lambda kind: (-len(kind.OPERATORS), not kind.IS_SPECIAL))
+        kinds = [kind for kind in kinds if fuse or len(kind.OPERATORS) == 1]
+        for index in range(len(network.layers)):
+            if index + 1 not in self._givers:
+                next(kind for kind in kinds if self._add(kind, index))
 
+    def _add(self, kind: type[Kernel], index: int) -> bool:
+        """Whether this kind of kernel took the layer."""
+        network, chain = self.network, [index]
+        while len(chain) < len(kind.OPERATORS) and len(network.readers[chain[-1] + 1]) == 1:
+            chain += network.readers[chain[-1] + 1]
+        layers, sources = tuple(network.layers[n] for n in chain), network.sources[index]
+        hides_result = any(n + 1 in network.results for n in chain[:-1])
+        if tuple(map(type, layers)) != kind.OPERATORS or hides_result:
+            return False
+        inputs, reads_image = tuple(network.tensors[n] for n in sources), IMAGE_TENSOR in sources
+        output = network.tensors[chain[-1] + 1]
+        site = Site(layers, inputs, output, reads_image and kind.READS_IMAGE, self.is_short_of_room)
+        if not (kernels := kind.chosen(site)):
+            return False
+        name = " + ".join(layer.name for layer in layers)
+        macs = sum(network.layers[n].macs(network.tensors[n + 1]) for n in chain)
+        givers = tuple(self._giver(tensor, kind) for tensor in sources)
+        for kernel in kernels[:-1]:
+            self.stages.append(Stage(f"{name} (sums)", NO_LAYER, macs, kernel, givers))
+            givers, macs = (len(self.stages) - 1,), 0
+        is_result = chain[-1] + 1 in network.results
+        self.stages.append(Stage(name, chain[-1], macs, kernels[-1], givers, is_result))
+        self._givers |= dict.fromkeys((n + 1 for n in chain), len(self.stages) - 1)
+        return True
 
-def _layout(network: Network, tensor: int, reader: Layer | None = None) -> Layout:
-    if reader is None or isinstance(reader, Sum) or tensor != IMAGE_TENSOR:
-        return Layout.of_tensor(network.shapes[tensor], network.bounds[tensor])
-    return Layout.of_image(
-        network.shapes[tensor], reader.window.padding.left, reader.window.padding.right
-    )
-
-
-def _layer(network: Network, index: int) -> Layer:
-    """The image's channels are not whole words, which a depthwise kernel needs."""
-    layer = network.layers[index]
-    if isinstance(layer, Conv) and layer.depthwise and network.sources[index] == (IMAGE_TENSOR,):
-        diagonal = np.eye(len(layer.weights), dtype=np.int8)[:, :, None, None]
-        return replace(layer, weights=layer.weights * diagonal, depthwise=False)
-    return layer
-
-
-def _stem(network: Network, index: int) -> Stage | None:
-    readers = [reader for reader, sources in enumerate(network.sources) if index + 1 in sources]
-    match _layer(network, index), *(network.layers[reader] for reader in readers):
-        case (Conv() as conv, MaxPool() as pool):
-            output = _layout(network, readers[0] + 1)
-            kernel = StemKernel(conv, pool, _layout(network, IMAGE_TENSOR, conv), output)
-            if kernel.is_possible:
-                name = f"{conv.name} + {pool.name}"
-                macs = layer_macs(network.layers[index], network.shapes[index + 1])
-                return Stage(name, readers[0], macs, kernel, kernel.window, output, (THE_IMAGE,))
-    return None
-
-
-def _single_layer(network: Network, index: int, sources: tuple[int, ...]) -> Stage:
-    layer, output = _layer(network, index), _layout(network, index + 1)
-    inputs = tuple(_layout(network, tensor, layer) for tensor in network.sources[index])
-    kernel: Kernel
-    match layer:
-        case Head() if layer.window == Window(inputs[0].shape[1:], layer.stride):
-            kernel, window = HeadKernel(layer, inputs[0]), Window((1, 1))
-        case Conv() | Head():
-            kernel, window = ConvKernel(layer, inputs[0], output), layer.window
-        case MaxPool():
-            kernel, window = PoolKernel(layer, inputs[0], output), layer.window
-        case Sum():
-            kernel, window = SumKernel(layer, inputs, output), Window((1, 1))
-    macs = layer_macs(network.layers[index], output.shape)
-    return Stage(layer.name, index, macs, kernel, window, output, sources)
+    def _giver(self, tensor: int, reader: type[Kernel]) -> int:
+        """For most kernels, a pooling of one pixel first spreads the image over whole words."""
+        if tensor != IMAGE_TENSOR or reader.READS_IMAGE:
+            return self._givers[tensor]
+        if self._image_copy is None:
+            image, copy = self.network.tensors[tensor], MaxPool("image", Window((1, 1)))
+            [kernel] = PoolKernel.chosen(Site((copy,), (image,), image, True, False))
+            self._image_copy = len(self.stages)
+            self.stages.append(Stage(copy.name, NO_LAYER, 0, kernel, (THE_IMAGE,)))
+        return self._image_copy

@@ -1,5 +1,6 @@
 """The float tail as C. Steps that do not depend on each other share the cores and one barrier."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -10,11 +11,11 @@ from deckpilot.codegen.layout import WORD
 from deckpilot.codegen.stages import Stage
 from deckpilot.gap8.chip import CORES
 from deckpilot.graph import tail
-from deckpilot.graph.ir import SUMS, Network
+from deckpilot.graph.ir import Network
 
 _EXPRESSIONS = {
     "Relu": "{0} < 0.0f ? 0.0f : {0}",
-    "Neg": "-{0}",
+    "Neg": "-({0})",
     "Sigmoid": "1.0f / (1.0f + __builtin_expf(-{0}))",
     "Sin": "__builtin_sinf({0})",
     "Cos": "__builtin_cosf({0})",
@@ -28,6 +29,8 @@ _EXPRESSIONS = {
     "Mul": "{0} * {1}",
     "Div": "{0} / {1}",
 }
+_REDUCTIONS = {"ReduceSum": "total", "ReduceMax": "largest", "ArgMax": "place_of_largest"}
+_NOUNS = {"Add": "sum", "Sub": "difference", "Mul": "product", "Div": "quotient", "Neg": "minus"}
 
 
 @dataclass
@@ -36,6 +39,7 @@ class TailSource:
 
     floats: int = 0
     constants: dict[str, list[str]] = field(default_factory=dict)
+    tables: dict[str, list[int]] = field(default_factory=dict)
     declarations: list[str] = field(default_factory=list)
     rounds: list[list[str]] = field(default_factory=list)
 
@@ -45,25 +49,21 @@ class TailSource:
 
 
 def write_tail(network: Network, sums: Sequence[tuple[int, str]]) -> TailSource:
-    """`sums` gives, for each head, its number of outputs and the C expression of output `i`."""
+    """`sums` gives, for each result, its number of values and the C expression of value `i`."""
     return _Writer(network, sums).source
 
 
-def sums_of(stages: Sequence[Stage]) -> list[tuple[int, str]]:
-    """For `write_tail`, as the stages leave them in the arrays `sums_<stage>`."""
-    sums = []
-    for index, stage in enumerate(stages):
-        if stage.output.bounds == SUMS:
-            channels, rows, columns = stage.output.shape
-            pixels, step = rows * columns, stage.output.pixel_bytes // WORD
-            sliding = f"sums_{index}[i % {pixels} * {step} + i / {pixels}]"
-            sums.append(
-                (
-                    channels * pixels,
-                    f"head_sum(sums_{index}, i)" if stage.is_dense_head else sliding,
-                )
-            )
-    return sums
+def results_of(network: Network, stages: Sequence[Stage]) -> list[tuple[int, str]]:
+    """For `write_tail`, as the stages leave them in the arrays `result_<stage>`."""
+    results, givers = [], {stage.last_layer + 1: n for n, stage in enumerate(stages)}
+    for index in (givers[tensor] for tensor in network.results):
+        layout, array = stages[index].output, f"result_{index}"
+        channels, pixels = layout.shape.channels, layout.shape.height * layout.shape.width
+        step = layout.pixel_bytes // layout.dtype.itemsize
+        sliding = f"{array}[i % {pixels} * {step} + i / {pixels}]" if pixels > 1 else f"{array}[i]"
+        shared = f"head_sum({array}, i)"
+        results.append((channels * pixels, shared if stages[index].shares_input else sliding))
+    return results
 
 
 class _Writer:
@@ -73,6 +73,7 @@ class _Writer:
         self.source = TailSource()
         self.places = {tail.STATES: ("states", 0)}  # each value's C array, and its start there
         self.ready = {tail.STATES: 0}  # the first round that may read each value
+        self.literals: dict[int, str] = {}
         self.dealt: dict[int, int] = {}  # elements given to the cores so far, by round
 
         steps = dict(enumerate(network.tail.steps, tail.FIRST_STEP))
@@ -80,8 +81,8 @@ class _Writer:
         for value in reversed(steps):
             if value in needed:
                 needed.update(tail.operands(steps[value]))
-        if tail.SUMS in needed:
-            name, start = self.allocate(tail.SUMS, 0), 0
+        if tail.RESULTS in needed:
+            name, start = self.allocate(tail.RESULTS, 0, "integers"), 0
             for count, expression in sums:
                 self.assign(0, count, f"{name}[{start} + i] = (float){expression};")
                 start += count
@@ -89,6 +90,8 @@ class _Writer:
             self.step(value, steps[value])
         result = network.tail.result
         self.assign(self.ready[result], self.sizes[result], f"outputs[i] = {self.element(result)};")
+        named = set(re.findall(r"\w+", str(self.source.rounds)))
+        self.source.constants = {k: v for k, v in self.source.constants.items() if k in named}
 
     def step(self, value: int, step: tail.Step) -> None:
         operands = tail.operands(step)
@@ -97,6 +100,12 @@ class _Writer:
             case tail.Constant():
                 self.places[value] = (self.constant(f"constant_{value}", step.values), 0)
                 self.ready[value] = 0
+                if len(step.values) == 1:
+                    self.literals[value] = _literal(step.values[0])
+            case tail.Gather():
+                self.source.tables[f"places_{value}"] = step.places.tolist()
+                array, start = self.places[step.source]
+                self.compute(value, when, "picked", f"{array}[{start} + places_{value}[i]]")
             case tail.Slice():
                 array, start = self.places[step.source]
                 self.places[value], self.ready[value] = (array, start + step.start), when
@@ -105,16 +114,18 @@ class _Writer:
                 bias = self.constant(f"bias_{value}", step.bias)
                 (array, start), size = self.places[step.source], self.sizes[step.source]
                 row = f"&{weights}[i * {size}], &{array}[{start}], {size}"
-                self.compute(value, when, f"dense({bias}[i], {row})")
+                self.compute(value, when, "linear", f"dense({bias}[i], {row})")
             case tail.Unary() | tail.Binary():
                 elements = map(self.element, operands)
-                self.compute(value, when, _EXPRESSIONS[step.operator].format(*elements))
+                noun = _NOUNS.get(step.operator, step.operator.lower())
+                self.compute(value, when, noun, _EXPRESSIONS[step.operator].format(*elements))
             case tail.Reduce():
                 (array, start), size = self.places[step.source], self.sizes[step.source]
-                function = "total" if step.operator == "ReduceSum" else "largest"
-                self.compute(value, when, f"{function}(&{array}[{start}], {size})")
+                function, size = _REDUCTIONS[step.operator], size // step.parts
+                first = f"{start} + i * {size}" if step.parts > 1 else start
+                self.compute(value, when, function, f"{function}(&{array}[{first}], {size})")
             case tail.Concat():
-                name, start = self.allocate(value, when), 0
+                name, start = self.allocate(value, when, "joined"), 0
                 for part in operands:
                     copy = f"{name}[{start} + i] = {self.element(part)};"
                     self.assign(when, self.sizes[part], copy)
@@ -123,26 +134,31 @@ class _Writer:
     def element(self, value: int) -> str:
         array, start = self.places[value]
         if self.sizes[value] == 1:
-            return f"{array}[{start}]"
+            return self.literals.get(value, f"{array}[{start}]")
         return f"{array}[{start} + i]" if start else f"{array}[i]"
 
     def constant(self, name: str, values: NDArray[np.float32]) -> str:
-        # Nine significant digits always give the same float back.
-        self.source.constants[name] = [f"{number:.8e}f" for number in values.ravel()]
+        self.source.constants[name] = list(map(_literal, values.ravel()))
         return name
 
-    def allocate(self, value: int, when: int) -> str:
-        name = f"value_{value}"
+    def allocate(self, value: int, when: int, noun: str) -> str:
+        name = f"{noun}_{value}"
         self.source.declarations.append(f"float *const {name} = floats + {self.source.floats};")
         self.source.floats += self.sizes[value]
         self.places[value], self.ready[value] = (name, 0), when + 1
         return name
 
-    def compute(self, value: int, when: int, expression: str) -> None:
-        self.assign(when, self.sizes[value], f"{self.allocate(value, when)}[i] = {expression};")
+    def compute(self, value: int, when: int, noun: str, expression: str) -> None:
+        name = self.allocate(value, when, noun)
+        self.assign(when, self.sizes[value], f"{name}[i] = {expression};")
 
     def assign(self, when: int, count: int, statement: str) -> None:
         rounds, dealt = self.source.rounds, self.dealt.get(when, 0)
         rounds.extend([] for _ in range(when + 1 - len(rounds)))
         rounds[when].append(f"SHARED_LOOP(i, {count}, {dealt % CORES}) {statement}")
         self.dealt[when] = dealt + count
+
+
+def _literal(number: np.float32) -> str:
+    """The fewest digits that give the same float back."""
+    return f"{np.float32(number)!s}f"

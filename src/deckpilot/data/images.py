@@ -19,6 +19,7 @@ MAX_PIXELS = 8192 * 8192
 # Pillow also reads formats that are programs, such as EPS, so the list is explicit.
 _FORMATS = ("PNG", "JPEG", "JPEG2000", "PPM", "BMP", "TIFF", "GIF", "WEBP")
 _SUFFIXES = {
+    ".npz",
     *(".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pbm", ".pnm", ".bmp"),
     *(".tif", ".tiff", ".gif", ".webp", ".jp2", ".npy"),
 }

@@ -17,7 +17,7 @@ from deckpilot.firmware.config import can_follow, traits_of
 from deckpilot.firmware.messages import Message, SetCamera, Trait
 from deckpilot.firmware.names import packed_names
 from deckpilot.firmware.simulated import RunningImage
-from deckpilot.graph.session import Session
+from deckpilot.graph.onnx.session import Session
 from deckpilot.graph.signature import POSE, PRESENCE
 from deckpilot.graph.states import states_for
 

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from deckpilot.codegen.layout import GROUP
+from deckpilot.codegen.layout import GROUP, dense_results
 from deckpilot.codegen.manifest import BENCH_FILE, MODEL_FILE, Manifest
-from deckpilot.codegen.stages import lower
+from deckpilot.codegen.stages import NO_LAYER, lower
 from deckpilot.errors import DeckpilotError
 from deckpilot.files import changed_files
 from deckpilot.files.folders import RECORD_FILE
@@ -19,9 +20,10 @@ from deckpilot.gap8 import chip
 from deckpilot.gap8.gvsoc import run_on_gvsoc
 from deckpilot.gap8.program import Program
 from deckpilot.gap8.simulator import Simulator
-from deckpilot.graph.onnx_file import load_onnx, signature_of
-from deckpilot.graph.onnx_read import network_from_onnx
-from deckpilot.graph.session import Session
+from deckpilot.graph.ir import Network
+from deckpilot.graph.onnx.file import load_onnx, signature_of
+from deckpilot.graph.onnx.read import network_from_onnx
+from deckpilot.graph.onnx.session import Session
 
 Image = NDArray[np.uint8]
 States = NDArray[np.float32]
@@ -49,6 +51,10 @@ class Bench:
         if not (folder / RECORD_FILE).exists():
             self._check_by_running()
 
+    @cached_property
+    def network(self) -> Network:
+        return network_from_onnx(self.model)
+
     def _check_by_running(self) -> None:
         """For a folder without a record of its files."""
         image, states = self.sample_inputs()
@@ -62,10 +68,10 @@ class Bench:
 
     def run(self, image: Image, states: States, *, gvsoc: bool = False) -> Prediction:
         if gvsoc:
-            return self._parse(run_on_gvsoc(self.program, self._inputs(image, states)))
+            return self._parse(run_on_gvsoc(self.program, self._inputs(image, states)), states)
         simulator = self.start(image, states)
         simulator.run(cycle_limit=self.cycle_limit)
-        return self._parse(simulator.console)
+        return self._parse(simulator.console, states)
 
     def sample_inputs(self) -> tuple[Image, States]:
         """For timing. Software floating point has short cuts for zero, so the states avoid it."""
@@ -96,19 +102,20 @@ class Bench:
 
         A convolution that is fused with its pooling has none.
         """
-        network = network_from_onnx(self.model)
         simulator, outputs = self.start(image, states), {}
-        stages = lower(network, fuse=len(self.manifest.stages) < len(network.layers))
+        stored = {record.last_layer for record in self.manifest.stages} - {NO_LAYER}
+        stages = lower(self.network, fuse=len(stored) < len(self.network.layers))
         pauses = self.stage_starts(simulator)
         next(pauses)
         for stage, record, _ in zip(stages, self.manifest.stages, pauses, strict=True):
             in_l1 = record.output_memory == "L1"
             base = chip.L1_FREE_BASE if in_l1 else self._address("l2_scratch")
             data = simulator.read(base + record.output_offset, stage.output_bytes)
-            if stage.is_dense_head:
+            if stage.shares_input:
                 by_core = np.frombuffer(data, "<i4").reshape(-1, chip.CORES, GROUP)
                 data = by_core.sum(axis=1, dtype="<i4").tobytes()
             outputs[stage.last_layer] = stage.output.unpack(data)
+        outputs.pop(NO_LAYER, None)
         return outputs
 
     def _inputs(self, image: Image, states: States) -> dict[int, bytes]:
@@ -127,14 +134,20 @@ class Bench:
             raise self._foreign()
         return self.program.symbols[symbol]
 
-    def _parse(self, console: str) -> Prediction:
-        cycles, outputs = (
-            [int(word, 16) for word in re.findall(rf"{name} ([0-9a-fA-F]{{8}})", console)]
-            for name in ("cycles", "output")
+    def _parse(self, console: str, states: States) -> Prediction:
+        cycles, outputs, maps = (
+            np.array(
+                [int(w, 16) for w in re.findall(rf"{name} ([0-9a-fA-F]{{8}})", console)], "<u4"
+            )
+            for name in ("cycles", "output", "map")
         )
-        if len(cycles) != 1 or len(outputs) != len(self.signature.outputs):
+        values = outputs.view(np.float32)
+        if len(maps):
+            results = dense_results(self.network, maps.tobytes())
+            values = self.network.tail.run(results[None], states[None])[0]
+        if len(cycles) != 1 or len(values) != len(self.signature.outputs):
             raise self._foreign()
-        return Prediction(np.array(outputs, np.uint32).view(np.float32), cycles[0])
+        return Prediction(values, int(cycles[0]))
 
     def _foreign(self, name: str = BENCH_FILE) -> DeckpilotError:
         return DeckpilotError(

@@ -50,7 +50,10 @@ def score_classes(
     numbers = _numbers(order, set(owners), max(len(outputs), 2))
     states = states_for(predictor.signature, 0, 0, CENTRE_CROP_ROW)
     results = np.array(
-        [predictor.run(predictor.load(files[n]), states).output for n in track(range(len(files)))]
+        [
+            predictor.run(predictor.load(files[n]).image, states).output
+            for n in track(range(len(files)))
+        ]
     )
     answers = results.argmax(axis=1)
     if len(outputs) == 1:

@@ -9,51 +9,44 @@ from deckpilot.choices import View
 from deckpilot.codegen.manifest import MODEL_FILE
 from deckpilot.errors import DeckpilotError, naming
 from deckpilot.evaluate.bench import Bench
+from deckpilot.frontends.files import SUFFIXES, adopted, read_model
+from deckpilot.frontends.nemo import OutputScaling
+from deckpilot.frontends.quantised import refuse_foreign_integers
+from deckpilot.frontends.scaling import UNSTATED, InputScaling, Numbers, parse_numbers
 from deckpilot.graph.ir import Network
-from deckpilot.graph.nemo import is_nemo_model, network_from_nemo
-from deckpilot.graph.nemo_tail import OutputScaling
-from deckpilot.graph.onnx_file import (
+from deckpilot.graph.onnx.file import (
     is_integer_model,
-    load_onnx,
-    refuse_foreign_integers,
+    parse_onnx,
+    read_bytes,
     save_onnx,
     with_view,
 )
-from deckpilot.graph.onnx_read import network_from_onnx
-from deckpilot.graph.onnx_write import network_to_onnx
-from deckpilot.quantize.scaling import Numbers, parse_numbers
+from deckpilot.graph.onnx.read import network_from_onnx
 from deckpilot.shipped import model_path
 
 
 def load_model(
-    path: Path, view: View | None = None, outputs: OutputScaling | None = None
+    path: Path,
+    view: View | None = None,
+    outputs: OutputScaling | None = None,
+    scaling: InputScaling = UNSTATED,
 ) -> ModelProto:
-    """A checkpoint, an ONNX file, a build folder's model or `default`, as an ONNX graph.
-
-    One of NEMO's integer files is rewritten in our form, in which onnxruntime is exact.
-    """
+    """A checkpoint, a model file, a build folder's model or `default`, as `read_model` gives it."""
     path = model_path(path)
-    model = _stored_model(path)
-    with naming(path):
-        if is_nemo_model(model):
-            model = network_to_onnx(network_from_nemo(model, outputs))
-        elif outputs:
-            raise DeckpilotError(
-                "only NEMO's own files take --output-scale and --output-bias; leave them out"
-            )
-        return with_view(model, view)
-
-
-def _stored_model(path: Path) -> ModelProto:
     if not path.exists():
         raise DeckpilotError(
-            f"{path}: there is no such file; give a checkpoint, an ONNX file or a build folder"
+            f"{path}: there is no such file; "
+            "give a checkpoint, an ONNX or TFLite file, or a build folder"
         )
-    if path.is_dir():
-        return Bench(path).model
-    if path.suffix.lower() == ".onnx":
-        return load_onnx(path)
-    # Imported here so that ONNX files never load torch.
+    if path.suffix.lower() in SUFFIXES and not path.is_dir():
+        return with_view(read_model(path, scaling, outputs), view)
+    model = Bench(path).model if path.is_dir() else _checkpoint(path)
+    with naming(path):
+        return with_view(adopted(model, scaling, outputs), view)
+
+
+def _checkpoint(path: Path) -> ModelProto:
+    # Imported here so that other files never load torch.
     from deckpilot.train.checkpoint import load_checkpoint
     from deckpilot.train.export import to_onnx
 
@@ -70,13 +63,16 @@ def output_scaling(scale: Numbers | None, bias: Numbers | None) -> OutputScaling
 
 
 def load_network(
-    path: Path, view: View | None = None, outputs: OutputScaling | None = None
+    path: Path,
+    view: View | None = None,
+    outputs: OutputScaling | None = None,
+    scaling: InputScaling = UNSTATED,
 ) -> Network:
     """An int8 model in the compiler's own form."""
-    model = load_model(path, view, outputs)
-    with naming(path):
-        refuse_foreign_integers(model)
+    model = load_model(path, view, outputs, scaling)
     if not is_integer_model(model):
+        with naming(path):
+            refuse_foreign_integers(model, scaling)
         raise DeckpilotError(f"{path} is a float model; make it int8 with `deckpilot quantize`")
     with naming(path):
         return network_from_onnx(model)
@@ -115,6 +111,6 @@ def save_model(model: ModelProto, path: Path) -> None:
 
 def _is_source(path: Path) -> bool:
     try:
-        return not is_integer_model(load_onnx(path))
+        return not is_integer_model(parse_onnx(read_bytes(path), path.parent))
     except DeckpilotError:
         return False

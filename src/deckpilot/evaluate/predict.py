@@ -2,45 +2,52 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from onnx import ModelProto
 
 from deckpilot.choices import View
-from deckpilot.data.images import greyed, read_pixels, tensor_pixels
-from deckpilot.data.model_input import network_input
 from deckpilot.errors import DeckpilotError, naming
 from deckpilot.evaluate.bench import Bench, Image, Prediction, States
+from deckpilot.evaluate.feeding import Feed, feed_of
 from deckpilot.evaluate.models import load_model
+from deckpilot.frontends.nemo import OutputScaling
+from deckpilot.frontends.scaling import UNSTATED, InputScaling
 from deckpilot.geometry import CENTRE_CROP_ROW, LAST_CROP_ROW, POSE_INPUT_SIZES
-from deckpilot.graph.nemo_tail import OutputScaling
-from deckpilot.graph.session import Session
-from deckpilot.graph.signature import ATTITUDE, PITCH, Signature
+from deckpilot.graph.onnx.file import is_integer_model, is_ours, signature_of
+from deckpilot.graph.onnx.session import Session
+from deckpilot.graph.signature import ATTITUDE, PITCH
 from deckpilot.graph.states import states_for
-from deckpilot.quantize.scaling import UNSTATED, InputScaling
 
 
-def model_pixels(
-    source: Path | NDArray[Any],
-    signature: Signature,
-    crop_row: int = CENTRE_CROP_ROW,
-    sees_grey: bool = False,
-) -> Image:
-    """What the model sees of a file or an array. The camera comes first, as on the deck."""
-    channels, rows, columns = signature.image_shape
-    is_file = isinstance(source, Path)
-    picture = (
-        read_pixels(source, channels)
-        if isinstance(source, Path)
-        else tensor_pixels(source, channels)
-    )
-    with naming(source if is_file else "the image"):
-        picture = greyed(picture) if sees_grey else picture
-        return np.ascontiguousarray(
-            network_input(picture, (rows, columns), signature.view, crop_row)
-        )
+class Runner:
+    """A model in onnxruntime. Another tool's float one takes bytes only if their scale is known."""
+
+    def __init__(self, model: ModelProto, scaling: InputScaling = UNSTATED) -> None:
+        # An integer model has taken in its scaling when it was read.
+        self._model, self._scaling = model, UNSTATED if is_integer_model(model) else scaling
+        self.signature = signature_of(model)
+        if scaling.is_stated or is_ours(model):
+            self.signature = self._on_bytes.signature
+
+    @cached_property
+    def _on_bytes(self) -> Session:
+        return Session(self._scaling.on_pixels(self._model))
+
+    @cached_property
+    def _on_own_values(self) -> Session:
+        return Session(self._model)
+
+    def run(self, image: NDArray[Any], states: States) -> Prediction:
+        session = self._on_bytes if image.dtype == np.uint8 else self._on_own_values
+        output = session.run(image[None], states[None])[0]
+        if not np.isfinite(output).all():
+            raise DeckpilotError("its outputs are NaN or infinite; check its weights")
+        return Prediction(output)
 
 
 class Predictor:
@@ -56,7 +63,7 @@ class Predictor:
         outputs: OutputScaling | None = None,
     ) -> None:
         self.path, self._gvsoc = path, gvsoc
-        self._engine: Bench | Session
+        self._engine: Bench | Runner
         if path.is_dir():
             self._engine = Bench(path)
             if outputs or view not in (None, self._engine.signature.view):
@@ -68,23 +75,20 @@ class Predictor:
         elif gvsoc:
             raise DeckpilotError(f"GVSoC runs builds, and {path} is not a build folder")
         else:
-            model = load_model(path, view, outputs)
+            model = load_model(path, view, outputs, scaling)
             with naming(path):
-                self._engine = Session(scaling.on_pixels(model))
+                self._engine = Runner(model, scaling)
         self.signature = self._engine.signature
 
-    def load(self, path: Path, crop_row: int = CENTRE_CROP_ROW) -> Image:
+    def load(self, path: Path, crop_row: int = CENTRE_CROP_ROW) -> Feed:
         sees_grey = isinstance(self._engine, Bench) and self._engine.manifest.sees_grey
-        return model_pixels(path, self.signature, crop_row, sees_grey)
+        return feed_of(path, self.signature, crop_row, sees_grey)
 
     def run(self, image: Image, states: States) -> Prediction:
         with naming(self.path):
             if isinstance(self._engine, Bench):
                 return self._engine.run(image, states, gvsoc=self._gvsoc)
-            output = self._engine.run(image[None], states[None])[0]
-            if not np.isfinite(output).all():
-                raise DeckpilotError("its outputs are NaN or infinite; check its weights")
-            return Prediction(output)
+            return self._engine.run(image, states)
 
     def predict(
         self,
@@ -112,6 +116,9 @@ class Predictor:
             state.name for state in signature.states if state not in ATTITUDE
         }:
             raise DeckpilotError(f"{self.path} has no further state input called {name!r}")
-        with naming(self.path):
-            states = states_for(signature, pitch or 0.0, roll, crop_row, others)
-        return [self.run(self.load(path, crop_row), states) for path in inputs]
+        predictions = []
+        for image, given in (self.load(path, crop_row) for path in inputs):
+            with naming(self.path):
+                states = states_for(signature, pitch or 0.0, roll, crop_row, others | given)
+            predictions.append(self.run(image, states))
+        return predictions

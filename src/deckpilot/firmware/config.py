@@ -16,7 +16,6 @@ from deckpilot.firmware.names import packed_names
 from deckpilot.firmware.resizing import resizing_defines
 from deckpilot.firmware.wire import encode
 from deckpilot.gap8.cpx import MAX_PAYLOAD, Function, Target
-from deckpilot.graph import reference
 from deckpilot.graph.ir import Network
 from deckpilot.graph.signature import ATTITUDE, CROP_ROW, PITCH, POSE, PRESENCE, Signature
 from deckpilot.graph.states import states_for
@@ -61,21 +60,33 @@ def sees_grey(signature: Signature, camera: Camera | None) -> bool:
 def check_runnable(signature: Signature, camera: Camera | None = None) -> None:
     if camera is Camera.COLOUR:
         raise DeckpilotError("the colour camera is not supported; leave out --camera, or give grey")
-    if not (frame := frame_of(signature)) or signature.image_shape[0] not in (1, 3):
-        raise UnsuitableModelError("the deck's camera gives grey images of at most 324x324")
+    if reasons := unsuitabilities(signature, camera):
+        raise UnsuitableModelError(reasons[0])
+
+
+def unsuitabilities(signature: Signature, camera: Camera | None) -> list[str]:
+    """Why the deck's application could not run the model."""
+    reasons, frame = [], frame_of(signature)
+    if not frame or signature.image_shape[0] not in (1, 3):
+        reasons.append("the deck's camera gives grey images of at most 324x324")
+    elif not signature.takes_pictures:
+        reasons.append(
+            "its input is no picture; if it is one, state its scaling with --input-scale"
+        )
+    elif int(_resizing(signature, frame)["RESIZE_L1_BYTES"]) > _RESIZING_L1_LIMIT:
+        reasons.append("its image has too few rows to resize to; give --view middle")
     if not set(signature.states) <= set(ATTITUDE):
-        raise UnsuitableModelError("the deck knows no states but pitch, roll and crop_row")
+        reasons.append("the deck knows no states but pitch, roll and crop_row")
     if signature.image_shape[0] == 3 and camera is None:
-        raise UnsuitableModelError(
+        reasons.append(
             "the model takes colour, and the deck's camera is grey; --camera grey gives it the "
             "grey pixel in each channel, and shows what that does to its outputs"
         )
-    if int(_resizing(signature, frame)["RESIZE_L1_BYTES"]) > _RESIZING_L1_LIMIT:
-        raise UnsuitableModelError("its image has too few rows to resize to; give --view middle")
     empty = Prediction(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, b"")
     room = (MAX_PAYLOAD - len(encode(empty))) // 4
     if len(signature.outputs) > room:
-        raise UnsuitableModelError(f"a message holds at most {room} outputs")
+        reasons.append(f"a message holds at most {room} outputs")
+    return reasons
 
 
 def self_test_frame(size: tuple[int, int]) -> NDArray[np.uint8]:
@@ -125,9 +136,7 @@ def config_header(network: Network, build_id: int, frame_buffers: int = 3) -> st
         "SELF_TEST_PITCH": _float(_TEST_PITCH),
         "SELF_TEST_ROLL": _float(_TEST_ROLL),
         "SELF_TEST_CROP_ROW": test_row,
-        "SELF_TEST_OUTPUTS": _list(
-            map(_float, reference.run(network, image[None], states[None])[0])
-        ),
+        "SELF_TEST_OUTPUTS": _list(map(_float, network.run(image[None], states[None])[0])),
         "SETTINGS_MARKER": _list(f"'{letter}'" for letter in wifi.MARKER.decode()),
         "WIFI_SSID_BYTES": wifi.MAX_SSID_BYTES + 1,
         "WIFI_KEY_BYTES": wifi.MAX_KEY_BYTES + 1,

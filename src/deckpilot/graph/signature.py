@@ -26,13 +26,37 @@ POSE = (Quantity("x", "m"), Quantity("y", "m"), Quantity("z", "m"), Quantity("ph
 
 
 @dataclass(frozen=True)
+class OwnInput:
+    """The main input as another tool's file declares it, which is how users save their tensors."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    channels_last: bool
+    # The image's bytes are `round(value * gain + offset)`, by channel. A float model has neither.
+    gain: tuple[float, ...] = ()
+    offset: tuple[float, ...] = ()
+    takes_pictures: bool = True  # whether those bytes are pixels
+
+
+@dataclass(frozen=True)
 class Signature:
-    """An image of raw 0-255 pixels and some float states go in; floats come out."""
+    """An image of bytes, usually raw pixels, and some float states go in; floats come out."""
 
     image_shape: tuple[int, int, int]  # channels, rows, columns
     states: tuple[Quantity, ...]
     outputs: tuple[Quantity, ...]
     view: View = View.MIDDLE
+    own_input: OwnInput | None = None
+
+    @property
+    def takes_pictures(self) -> bool:
+        return self.own_input is None or self.own_input.takes_pictures
+
+    @property
+    def could_be_picture(self) -> bool:
+        is_declared = self.own_input is None or len(self.own_input.shape) == 4
+        return is_declared and self.image_shape[0] in (1, 3)
 
 
 @dataclass(frozen=True)

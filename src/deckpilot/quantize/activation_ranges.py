@@ -1,14 +1,13 @@
 """The range of each channel of each hidden layer."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from deckpilot.graph.ir import MaxPool
-from deckpilot.quantize.float_network import FloatConv, FloatLayer, FloatNetwork, FloatSum
-
-Doubles = NDArray[np.float64]
+from deckpilot.graph.ir import IMAGE_TENSOR, Network
+from deckpilot.graph.ops.operator import Scaling
+from deckpilot.graph.tensor import Doubles
 
 # A channel's range is its calibrated peak with headroom. One that the calibration images hardly
 # woke may fire on others, so a small peak is raised half way, on a log scale, to that of the
@@ -19,45 +18,43 @@ PEAK_FLOOR = 1.2
 _LEAST_SHARE = 0.25
 # Outputs count alike, whatever their units, but one that hardly moved counts at most so much more.
 _MAX_OUTPUT_WEIGHT = 4
+_SHARED_HEADROOM = 1.15
 _TINY = 1e-100
 
 
-def activation_ranges(network: FloatNetwork, peaks: Mapping[int, Doubles]) -> dict[int, Doubles]:
-    """The real value of each channel's highest output, from its peak, both by layer number."""
-    influences = _influences(network, peaks)
-    ranges = {}
-    for index, layer in enumerate(network.layers[: network.first_head]):
-        if not isinstance(layer, MaxPool):
-            peak, influence = peaks[index], influences[index + 1]
-            shares = peak * influence
-            typical = np.median(shares[shares > 0]) if shares.any() else influence.max()
-            raised = np.sqrt(typical * np.maximum(shares, _LEAST_SHARE * typical))
-            floor = np.divide(raised, influence, np.ones_like(peak), where=influence > _TINY)
-            # Saturating at the top of the range is also ReLU6's clip.
-            ranges[index] = np.minimum(
-                HEADROOM * np.maximum(peak, PEAK_FLOOR * floor), layer.clip.high
+def activation_ranges(network: Network, peaks: Sequence[Doubles]) -> list[Doubles]:
+    """The real value of each channel's highest output, from its peak, both for each tensor."""
+    ranges = [peaks[IMAGE_TENSOR]]
+    for layer, peak, influence in zip(
+        network.layers, peaks[1:], _influences(network, peaks)[1:], strict=True
+    ):
+        shares = peak * influence
+        typical = np.median(shares[shares > 0]) if shares.any() else influence.max()
+        raised = np.sqrt(typical * np.maximum(shares, _LEAST_SHARE * typical))
+        floor = np.divide(raised, influence, np.ones_like(peak), where=influence > _TINY)
+        # Saturating at the top of the range is also ReLU6's clip.
+        limit = layer.requant.clip.high if isinstance(layer, Scaling) else math.inf
+        ranges.append(np.minimum(HEADROOM * np.maximum(peak, PEAK_FLOOR * floor), limit))
+    for layer, (source, *_) in zip(network.layers, network.sources, strict=True):
+        if (kinds := layer.shared_scales(network.tensors[source])) is not None:
+            # The loudest channel sets the range, so it has room for the others to wake.
+            loudest = np.zeros(kinds.max() + 1)
+            np.maximum.at(
+                loudest, kinds, np.minimum(ranges[source], _SHARED_HEADROOM * peaks[source])
             )
+            ranges[source] = np.where(loudest[kinds] > 0, loudest[kinds], ranges[source].max())
     return ranges
 
 
-def _influences(network: FloatNetwork, peaks: Mapping[int, Doubles]) -> list[Doubles]:
+def _influences(network: Network, peaks: Sequence[Doubles]) -> list[Doubles]:
     """For each tensor, how far a change of 1 in each channel moves the outputs if no ReLU cuts."""
     squares = [np.zeros(shape.channels) for shape in network.shapes]
-    heads = range(network.first_head, len(network.layers))
-    moved = np.concatenate([peaks[index] for index in heads])
+    moved = np.concatenate([peaks[tensor] for tensor in network.results])
     least = np.median(moved[moved > 0]) / _MAX_OUTPUT_WEIGHT if moved.any() else 1.0
-    for index in heads:
-        squares[index + 1] = np.maximum(peaks[index], least) ** -2
-    for index in reversed(range(len(network.layers))):
-        for place, source in enumerate(network.sources[index]):
-            squares[source] += _passed_back(network.layers[index], place, squares[index + 1])
+    for tensor in network.results:
+        squares[tensor] = np.maximum(peaks[tensor], least) ** -2
+    for index, sources in reversed(list(enumerate(network.sources))):
+        parts = network.layers[index].passed_back(squares[index + 1], [peaks[n] for n in sources])
+        for source, part in zip(sources, parts, strict=True):
+            squares[source] += part
     return list(map(np.sqrt, squares))
-
-
-def _passed_back(layer: FloatLayer, place: int, squares: Doubles) -> Doubles:
-    if isinstance(layer, FloatSum):
-        return np.asarray(squares * np.square(layer.gains[place], dtype=np.float64))
-    if isinstance(layer, FloatConv):
-        energy = np.square(layer.weights, dtype=np.float64).sum(axis=(2, 3))
-        return np.asarray(squares * energy[:, 0] if layer.depthwise else squares @ energy)
-    return squares

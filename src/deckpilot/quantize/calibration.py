@@ -2,165 +2,126 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.graph.ir import MaxPool
-from deckpilot.quantize.float_network import FloatConv, FloatNetwork, Floats, FloatSum, windows
+from deckpilot.graph.ir import Network
+from deckpilot.graph.ops.operator import Evidence, Operator, Scaling
+from deckpilot.graph.rounding import Moments
+from deckpilot.graph.tensor import ACTIVATION_MAX, BYTES, Doubles, Floats, Grid, Tensor, Values
+from deckpilot.quantize.activation_ranges import activation_ranges
 from deckpilot.quantize.probes import probe_images
 
 # A smaller set is filled up with variations of its images.
 MIN_IMAGES = 256
-# Inputs are correlated within groups of at most this many, which bounds time and memory.
-GROUP_SIZE = 1152
 _BATCH_PIXELS, _BATCH_VALUES = 2**18, 2**23
 # Images are too dull if made-up ones drive half of some layer's channels this much higher. More of
 # those then join them.
 _DULL_RATIO, _JUDGING_PROBES, _ADDED_PROBES = 2, 8, 96
 
 
-@dataclass(frozen=True, eq=False)
-class LayerStatistics:
-    """A layer's inputs are the values under its window, in the order of its flattened weights."""
+class Observer:
+    """Runs one float layer and keeps running sums, so that memory does not grow."""
 
-    input_mean: NDArray[np.float64]  # for a depthwise layer, of one channel after another
-    input_covariances: tuple[NDArray[np.float64], ...]  # one for each group; none if depthwise
-    output_peak: NDArray[np.float64]  # each channel's largest magnitude
-    saturated: float  # the share of the positive outputs that the upper clip cut off
+    def __init__(self, layer: Operator, output: Tensor, moments: Moments | None) -> None:
+        self.layer, self.moments = layer, moments
+        self.peak: Doubles = np.zeros(output.shape.channels)  # each channel's largest magnitude
+        self._limit = layer.requant.clip.high if isinstance(layer, Scaling) else math.inf
+        self._positive = self._saturated = 0
 
+    @property
+    def saturated(self) -> float:
+        """The share of the positive outputs that the upper clip cut off."""
+        return self._saturated / max(self._positive, 1)
 
-class Calibration(NamedTuple):
-    layers: dict[int, LayerStatistics]  # for each layer that needs rounding, by its index
-    is_widened: bool  # the images were too dark or flat to stand for ordinary pictures
-
-
-def calibrate(network: FloatNetwork, images: NDArray[np.uint8], widen: bool = True) -> Calibration:
-    observers = _observers(network)
-    _observe(network, observers, images, max(len(images), MIN_IMAGES))
-    if is_widened := widen and _are_dull(network, observers):
-        _observe(network, observers, probe_images(_ADDED_PROBES, network.shapes[0]), _ADDED_PROBES)
-    return Calibration({n: seen.statistics() for n, seen in observers.items()}, is_widened)
-
-
-def _are_dull(network: FloatNetwork, observers: dict[int, "_Observer"]) -> bool:
-    probed = _observers(network, correlate=False)
-    _observe(network, probed, probe_images(_JUDGING_PROBES, network.shapes[0]), _JUDGING_PROBES)
-    for index, seen in observers.items():
-        woken = probed[index].peak > 0
-        beyond = probed[index].peak > _DULL_RATIO * seen.peak
-        if index < network.first_head and 2 * beyond.sum() >= woken.sum() > 0:
-            return True
-    return False
-
-
-def _observers(network: FloatNetwork, correlate: bool = True) -> dict[int, "_Observer"]:
-    return {
-        index: _Observer(layer, correlate)
-        for index, layer in enumerate(network.layers)
-        if not isinstance(layer, MaxPool)
-    }
-
-
-def _observe(
-    network: FloatNetwork, observers: dict[int, "_Observer"], images: NDArray[np.uint8], total: int
-) -> None:
-    for batch in _batches(images, total, _batch_size(network)):
-        tensors = [batch.transpose(0, 2, 3, 1)]
-        for index, (layer, sources) in enumerate(zip(network.layers, network.sources, strict=True)):
-            if isinstance(layer, MaxPool):
-                tensors.append(_max_pool(tensors[sources[0]], layer))
-            else:
-                with np.errstate(all="ignore"):
-                    tensors.append(observers[index].run(*(tensors[n] for n in sources)))
-
-
-def _batch_size(network: FloatNetwork) -> int:
-    unfolded = max(
-        layer.weights[0].size * shape.height * shape.width
-        for layer, shape in zip(network.layers, network.shapes[1:], strict=True)
-        if isinstance(layer, FloatConv)
-    )
-    sizes = list(map(math.prod, network.shapes))
-    return max(min(_BATCH_PIXELS // sizes[0], _BATCH_VALUES // (unfolded + sum(sizes))), 1)
-
-
-def _max_pool(x: Floats, layer: MaxPool) -> Floats:
-    views = windows(x, layer.window, -np.inf)
-    taps = [views[..., row, column] for row, column in np.ndindex(layer.window.size)]
-    return np.asarray(reduce(np.maximum, taps))
-
-
-class _Observer:
-    """Runs one layer on (N, H, W, C) and keeps running sums, so that memory does not grow."""
-
-    def __init__(self, layer: FloatConv | FloatSum, correlate: bool) -> None:
-        self._layer = layer
-        inputs, self._groups = 0, []
-        if isinstance(layer, FloatConv) and layer.depthwise:
-            inputs = layer.weights.size
-        elif isinstance(layer, FloatConv):
-            inputs = layer.weights[0].size
-            starts = range(0, inputs if correlate else 0, GROUP_SIZE)
-            self._groups = [slice(at, at + GROUP_SIZE) for at in starts]
-        self._count = self._positive = self._saturated = 0
-        self._origin = np.zeros(inputs, np.float32)
-        self._sum = np.zeros(inputs)
-        self._products = [np.zeros((len(self._sum[group]),) * 2) for group in self._groups]
-        self.peak = np.zeros(len(layer.bias))
-
-    def run(self, *inputs: Floats) -> Floats:
-        layer = self._layer
-        if isinstance(layer, FloatSum):
-            outputs = reduce(np.add, map(np.multiply, inputs, layer.gains))
-        else:
-            outputs = (self._depthwise if layer.depthwise else self._dense)(layer, *inputs)
-        outputs += layer.bias
-        if not np.abs(outputs).max() < 1e12:  # beyond this, the next layer's products overflow
+    def run(self, *inputs: Values) -> Values:
+        layer, moments = self.layer, self.moments
+        outputs = layer.observed(moments, *inputs) if moments else layer.run(*inputs)
+        self.peak = np.maximum(self.peak, np.abs(outputs).max(axis=0).max(axis=(1, 2)))
+        if not self.peak.max() < 1e12:  # beyond this, the next layer's products overflow
             raise DeckpilotError(
                 f"layer {layer.name!r} gives huge or NaN values on the calibration images; "
                 "check the input scale, and use weights from before training diverged"
             )
-        if layer.clip.high < math.inf:
+        if self._limit < math.inf:
             self._positive += int(np.count_nonzero(outputs > 0))
-            self._saturated += int(np.count_nonzero(outputs > layer.clip.high))
-        activations: Floats = outputs.clip(*layer.clip, out=outputs)
-        self.peak = np.maximum(self.peak, np.abs(activations).max(axis=0).max(axis=(0, 1)))
-        return activations
+            self._saturated += int(np.count_nonzero(outputs >= np.float32(self._limit)))
+        return outputs
 
-    def _dense(self, layer: FloatConv, x: Floats) -> Floats:
-        views = windows(x, layer.window, layer.fill or 0)
-        inputs = views.reshape(-1, len(self._sum))
-        outputs: Floats = inputs @ layer.weights.reshape(len(layer.bias), -1).T
-        if not self._count:  # sums of products about 0 would cancel badly in float32
-            self._origin = inputs.mean(axis=0)
-        inputs = inputs - self._origin
-        self._count += len(inputs)
-        self._sum += inputs.sum(axis=0, dtype=np.float64)
-        for group, products in zip(self._groups, self._products, strict=True):
-            products += inputs[:, group].T @ inputs[:, group]
-        return outputs.reshape(*views.shape[:3], -1)
 
-    def _depthwise(self, layer: FloatConv, x: Floats) -> Floats:
-        mean = windows(x.mean(axis=0, keepdims=True), layer.window, layer.fill or 0)
-        self._count += len(x)
-        self._sum += len(x) * mean.mean(axis=(0, 1, 2), dtype=np.float64).ravel()
-        views = windows(x, layer.window, layer.fill or 0)
-        weights = np.ascontiguousarray(layer.weights[:, 0].transpose(1, 2, 0))
-        return np.asarray(np.einsum("nhwcij,ijc->nhwc", views, weights))
+class Calibration(NamedTuple):
+    network: Network
+    layers: list[Observer]
+    is_widened: bool  # the images were too dark or flat to stand for ordinary pictures
 
-    def statistics(self) -> LayerStatistics:
-        mean = self._sum / self._count
-        covariances = tuple(
-            products / self._count - np.outer(mean[group], mean[group])
-            for group, products in zip(self._groups, self._products, strict=True)
-        )
-        saturated = self._saturated / max(self._positive, 1)
-        return LayerStatistics(self._origin + mean, covariances, self.peak, saturated)
+    @property
+    def hidden(self) -> list[Observer]:
+        """Those of the layers that compute and round."""
+        pairs = zip(self.layers, self.network.bounds[1:], strict=True)
+        return [
+            seen for seen, bounds in pairs if isinstance(seen.layer, Scaling) and bounds in BYTES
+        ]
+
+    def rounded(self) -> Network:
+        image = np.full(self.network.shapes[0].channels, ACTIVATION_MAX, np.float64)
+        tops = activation_ranges(self.network, [image, *(seen.peak for seen in self.layers)])
+
+        def evidence(index: int, inputs: list[Tensor]) -> Evidence:
+            top, bounds = tops[index + 1], self.network.bounds[index + 1]
+            grid = Grid.of(top / bounds.high, 0, len(top))
+            return Evidence(inputs, bounds, grid, self.layers[index].moments)
+
+        return self.network.quantised(evidence)
+
+
+def calibrate(network: Network, images: NDArray[Any], widen: bool = True) -> Calibration:
+    observers = [Observer(layer, output, Moments()) for layer, _, output in network.steps()]
+    calibration = Calibration(network, observers, False)
+    are_pictures = network.signature.takes_pictures
+    _observe(calibration, images, max(len(images), MIN_IMAGES * are_pictures))
+    if not (widen and are_pictures and _is_dull(calibration)):
+        return calibration
+    _observe(calibration, probe_images(_ADDED_PROBES, network.shapes[0]), _ADDED_PROBES)
+    return calibration._replace(is_widened=True)
+
+
+def sketched(network: Network) -> Network:
+    """An int8 form with the right sizes and no accuracy, made in a moment."""
+    observers = [
+        Observer(layer, out, Moments(correlates=False)) for layer, _, out in network.steps()
+    ]
+    calibration = Calibration(network, observers, False)
+    _observe(calibration, probe_images(2, network.shapes[0]), 2)
+    return calibration.rounded()
+
+
+def _is_dull(calibration: Calibration) -> bool:
+    network = calibration.network
+    probing = calibration._replace(
+        layers=[Observer(layer, out, None) for layer, _, out in network.steps()]
+    )
+    _observe(probing, probe_images(_JUDGING_PROBES, network.shapes[0]), _JUDGING_PROBES)
+    return any(
+        2 * (probed.peak > _DULL_RATIO * seen.peak).sum() >= (probed.peak > 0).sum() > 0
+        for seen, probed in zip(calibration.hidden, probing.hidden, strict=True)
+    )
+
+
+def _observe(calibration: Calibration, images: NDArray[np.uint8], total: int) -> None:
+    for batch in _batches(images, total, _batch_size(calibration.network)):
+        tensors = [batch]
+        for observer, sources in zip(calibration.layers, calibration.network.sources, strict=True):
+            with np.errstate(all="ignore"):
+                tensors.append(observer.run(*(tensors[n] for n in sources)))
+
+
+def _batch_size(network: Network) -> int:
+    unfolded = max(layer.macs(out) // out.shape.channels for layer, _, out in network.steps())
+    sizes = list(map(math.prod, network.shapes))
+    return max(min(_BATCH_PIXELS // sizes[0], _BATCH_VALUES // (unfolded + sum(sizes))), 1)
 
 
 def _batches(images: NDArray[np.uint8], total: int, size: int) -> Iterator[Floats]:

@@ -2,31 +2,38 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.graph.ir import ACTIVATION_MAX, Network
-from deckpilot.graph.onnx_write import network_to_onnx
-from deckpilot.graph.session import Session
+from deckpilot.frontends.scaling import InputScaling, ScalingWarning
+from deckpilot.graph.ir import Network
+from deckpilot.graph.onnx.file import is_ours, signature_of
+from deckpilot.graph.onnx.session import Session
+from deckpilot.graph.onnx.write import network_to_onnx
+from deckpilot.graph.ops.conv import Conv
+from deckpilot.graph.ops.head import Head
+from deckpilot.graph.signature import Signature
+from deckpilot.graph.tensor import ACTIVATION_MAX
 from deckpilot.quantize.calibration import calibrate, vary
+from deckpilot.quantize.features import are_features, on_bytes
 from deckpilot.quantize.finetune_result import Comparison
-from deckpilot.quantize.float_graph import read_float_graph
-from deckpilot.quantize.float_network import FloatConv, FloatNetwork
 from deckpilot.quantize.grey import grey_effect
 from deckpilot.quantize.post_training import (
     OutputError,
+    as_bytes,
     check_images,
     measure_error,
     quantize_calibrated,
+    read_float_graph,
     swept_states,
 )
 from deckpilot.quantize.probes import probe_images
-from deckpilot.quantize.scaling import InputScaling, ScalingWarning
 
-Images = NDArray[np.uint8]
+Images = NDArray[Any]  # bytes, which are unrounded floats if they stand for features
 
 # Two of 16 runs of neighbouring images are held back: a frame is nearly a copy of the next.
 _RUNS, _HELD_RUNS = 16, (3, 11)
@@ -55,16 +62,39 @@ class QuantizeResult:
     widened: bool  # made-up pictures joined both the calibration and the test
 
 
-class Quantizer:
-    """Constructing it refuses what it can before any image is loaded."""
+def fed_signature(model: ModelProto, scaling: InputScaling) -> Signature:
+    """What calibration inputs must suit. A stated scaling says that they are pictures."""
+    return signature_of(scaling.on_pixels(model) if scaling.is_stated or is_ours(model) else model)
 
-    def __init__(self, model: ModelProto, scaling: InputScaling) -> None:
-        read_float_graph(model)  # a model that cannot be quantised needs no question of its scale
-        self._model = scaling.on_pixels(model)
+
+def quantize_checked(
+    model: ModelProto,
+    inputs: Images,
+    scaling: InputScaling,
+    *,
+    finetune: bool = False,
+    widen: bool = True,
+) -> tuple[Network, QuantizeResult]:
+    """`inputs` are pictures of bytes, or the values that another tool's model takes."""
+    read_float_graph(model)  # a model that cannot be quantised needs no question of its scale
+    signature = fed_signature(model, scaling)
+    check_images(inputs, signature)
+    if signature.own_input and are_features(inputs, signature):
+        if finetune:
+            raise DeckpilotError("fine-tuning is for pictures; leave out --finetune")
+        model, inputs = on_bytes(model, inputs)
+    else:
+        model, inputs = scaling.on_pixels(model), as_bytes(inputs)
+    return _Quantizer(model, scaling.shrinks).quantize(inputs, finetune=finetune, widen=widen)
+
+
+class _Quantizer:
+    def __init__(self, model: ModelProto, is_shrunk: bool) -> None:
+        self._model = model
         self._float = read_float_graph(self._model)
         self.signature = self._float.signature
         # An untrained network's outputs hardly vary either, so that alone is only a doubt.
-        self._is_flat = scaling.shrinks and self._hardly_varies()
+        self._is_flat = is_shrunk and self._hardly_varies()
         if self._is_flat and _reach(self._float) < _LEAST_REACH:
             raise DeckpilotError(_NEARLY_CONSTANT)
 
@@ -77,14 +107,13 @@ class Quantizer:
     def quantize(
         self, images: Images, *, finetune: bool = False, widen: bool = True
     ) -> tuple[Network, QuantizeResult]:
-        check_images(images, self.signature)
         runs = np.arange(len(images)) * _RUNS // len(images)
         is_held = np.isin(runs, _HELD_RUNS) & (len(images) >= _RUNS)
         used, held = images[~is_held], images[is_held]
         calibration, comparison = calibrate(self._float, used, widen), None
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ScalingWarning)
-            network = quantize_calibrated(self._float, calibration)
+            network = quantize_calibrated(calibration)
         doubts = tuple(str(found.message) for found in caught if found.category is ScalingWarning)
         doubts += (_NEARLY_CONSTANT,) * self._is_flat
         if finetune:
@@ -93,7 +122,8 @@ class Quantizer:
             network, comparison = finetuning.finetune(self._model, used, plain=network)
 
         # Altered copies give the outputs a spread even if the camera stood still.
-        altered = _altered(held if len(held) else used)
+        altered = held if len(held) else used
+        altered = _altered(altered) if self.signature.takes_pictures else altered
         self._refuse_if_ruined(
             network, np.concatenate([held, altered]), calibration.is_widened, doubts
         )
@@ -115,7 +145,7 @@ class Quantizer:
         exact = Session(self._model).run(images, states).astype(np.float64)
         if not np.isfinite(exact).all():
             raise DeckpilotError("its outputs are NaN or infinite; check its weights and scale")
-        errors = np.abs(exact - Session(network_to_onnx(network)).run(images, states))
+        errors = np.abs(exact - Session(network_to_onnx(network)).run(as_bytes(images), states))
         usual = np.sort(errors, axis=0)[: round(_USUAL_SHARE * len(images))].mean(axis=0)
         spread, size = exact.std(axis=0), np.sqrt(np.mean(exact**2))
         limit = np.maximum(_RUINOUS_ERROR * spread, _NEGLIGIBLE_ERROR * size + _FLOAT_NOISE)
@@ -140,8 +170,9 @@ def _altered(images: Images) -> Images:
     return np.stack([vary(images[index], random) for index in chosen])
 
 
-def _reach(network: FloatNetwork) -> float:
+def _reach(network: Network) -> float:
     layer = network.layers[0]
-    if not isinstance(layer, FloatConv):
+    if not isinstance(layer, Conv | Head):
         return np.inf
-    return float(ACTIVATION_MAX * np.median(np.abs(layer.weights).sum(axis=(1, 2, 3))))
+    weights = layer.real_weights if isinstance(layer, Conv) else layer.weights
+    return float(ACTIVATION_MAX * np.median(np.abs(weights).reshape(len(weights), -1).sum(axis=1)))

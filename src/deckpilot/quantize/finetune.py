@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 from onnx import ModelProto
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.graph.ir import Conv, Network, Sum
-from deckpilot.graph.ranges import fits_32_bits, prove_no_overflow
+from deckpilot.frontends.scaling import RAW_PIXELS, InputScaling
+from deckpilot.graph.ir import Network
+from deckpilot.graph.ops.operator import Scaling
 from deckpilot.quantize.calibration import vary
 from deckpilot.quantize.finetune_model import Distillation
 from deckpilot.quantize.finetune_result import Comparison
-from deckpilot.quantize.float_graph import read_float_graph
-from deckpilot.quantize.post_training import measure_error, quantize
-from deckpilot.quantize.scaling import RAW_PIXELS, InputScaling
+from deckpilot.quantize.post_training import measure_error, quantize, read_float_graph
 from deckpilot.train.loop import Batch, Metrics, fit
 from deckpilot.train.machines import joined
 from deckpilot.train.optimisers import Schedule
@@ -64,14 +63,11 @@ def finetune(
 
 
 def _could_overflow(network: Network) -> bool:
-    try:
-        prove_no_overflow(network)
-    except DeckpilotError:
-        return True
     return not all(
-        fits_32_bits(layer, *(network.bounds[tensor] for tensor in sources))
-        for layer, sources in zip(network.layers, network.sources, strict=True)
-        if isinstance(layer, Conv | Sum)
+        layer.fits_32_bits(*inputs)
+        if isinstance(layer, Scaling)
+        else layer.cannot_overflow(*inputs)
+        for layer, inputs, _ in network.steps()
     )
 
 

@@ -7,6 +7,7 @@ after training would move every weight off the grid that it was trained on.
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,9 +15,18 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from deckpilot.graph import ir, tail
-from deckpilot.quantize.float_network import FloatConv, FloatLayer, FloatNetwork, FloatSum
-from deckpilot.quantize.rounding import WEIGHT_MAX
+from deckpilot.errors import DeckpilotError
+from deckpilot.graph import tail
+from deckpilot.graph.ir import Network
+from deckpilot.graph.ops.conv import Conv
+from deckpilot.graph.ops.head import Head
+from deckpilot.graph.ops.operator import Operator
+from deckpilot.graph.ops.pool import MaxPool
+from deckpilot.graph.ops.sum import Sum
+from deckpilot.graph.requant import Affine, Requant
+from deckpilot.graph.rounding import WEIGHT_MAX
+from deckpilot.graph.tensor import ACTIVATION_MAX
+from deckpilot.graph.window import Window
 
 # Weights start anywhere that rounds to their value, or they would all change on the same step.
 _SPREAD = 0.45
@@ -25,7 +35,7 @@ _SPREAD = 0.45
 class Distillation(nn.Module):
     """Called with pixels (N, C, H, W), it gives the mean error of the heads' integer sums."""
 
-    def __init__(self, exact: FloatNetwork, plain: ir.Network) -> None:
+    def __init__(self, exact: Network, plain: Network) -> None:
         super().__init__()
         self._exact, self._plain = exact, plain
         scale, _, bias = plain.tail.steps[:3]
@@ -44,64 +54,74 @@ class Distillation(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         return functional.l1_loss(self.student(pixels), self.teacher(pixels))
 
-    def network(self) -> ir.Network:
+    def network(self) -> Network:
         """The student as it stands. Nothing has proved yet that it cannot overflow."""
         modules = self.student.layers
         layers = tuple(
             module.rounded() if isinstance(module, _RoundedHidden | _RoundedHead) else layer
             for module, layer in zip(modules, self._plain.layers, strict=True)
         )
-        added = torch.cat([head.added() for head in modules if isinstance(head, _RoundedHead)])
-        sums = added.detach().cpu().numpy().repeat(self._exact.head_positions)
-        whole_tail = self._exact.whole_tail(self._scale, self._bias + self._scale * sums)
-        return replace(self._plain, layers=layers, tail=whole_tail)
+        added = []
+        for tensor in self._plain.results:
+            module, (channels, *sides) = modules[tensor - 1], self._plain.shapes[tensor]
+            own = (
+                module.added().detach().cpu()
+                if isinstance(module, _RoundedHead)
+                else torch.zeros(channels)
+            )
+            added.append(own.numpy().repeat(math.prod(sides)))
+        bias = self._bias + self._scale * np.concatenate(added)
+        return replace(
+            self._plain, layers=layers, tail=self._exact.tail.after_scaling(self._scale, bias)
+        )
 
 
 class _Wired(nn.Module):
-    """Layers connected as in `network`. It gives the heads' outputs as one row for each image."""
+    """Layers connected as in `network`. It gives its results as one row for each image."""
 
-    def __init__(self, layers: Iterable[nn.Module], network: ir.Network) -> None:
+    def __init__(self, layers: Iterable[nn.Module], network: Network) -> None:
         super().__init__()
-        self.layers, self.sources, self.heads = (
-            nn.ModuleList(layers),
-            network.sources,
-            network.heads,
-        )
+        self.layers, self.network = nn.ModuleList(layers), network
 
     def forward(self, pixels: Tensor) -> Tensor:
         tensors = [pixels]
-        for layer, sources in zip(self.layers, self.sources, strict=True):
+        for layer, sources in zip(self.layers, self.network.sources, strict=True):
             tensors.append(layer(*(tensors[tensor] for tensor in sources)))
-        return torch.cat([tensors[index + 1].flatten(1) for index in self.heads], dim=1)
+        return torch.cat([tensors[n].flatten(1) for n in self.network.results], dim=1)
 
 
-def _float_layer(layer: FloatLayer) -> nn.Module:
-    return _MaxPool(layer.window) if isinstance(layer, ir.MaxPool) else _FloatLayer(layer)
+def _float_layer(layer: Operator) -> nn.Module:
+    if isinstance(layer, Head):
+        assert layer.bias is not None
+        layer = Conv(layer.name, layer.weights, layer.window, Affine.adding(layer.bias))
+    if isinstance(layer, Conv | Sum):
+        return _FloatLayer(layer)
+    if isinstance(layer, MaxPool):
+        return _MaxPool(layer.window)
+    raise DeckpilotError(
+        f"layer {layer.name!r}: --finetune trains convolutions, pooling and sums only; leave it out"
+    )
 
 
-def _rounded_layer(layer: ir.Layer) -> nn.Module:
-    match layer:
-        case ir.Conv() | ir.Sum():
-            return _RoundedHidden(layer)
-        case ir.MaxPool():
-            return _MaxPool(layer.window)
-        case ir.Head():
-            return _RoundedHead(layer)
+def _rounded_layer(layer: Operator) -> nn.Module:
+    if isinstance(layer, Conv | Sum):
+        return _RoundedHidden(layer)
+    return _RoundedHead(layer) if isinstance(layer, Head) else _float_layer(layer)
 
 
-def _padded(x: Tensor, window: ir.Window, value: float = 0) -> Tensor:
+def _padded(x: Tensor, window: Window, value: float = 0) -> Tensor:
     top, left, bottom, right = window.padding
     return functional.pad(x, (left, right, top, bottom), value=value) if any(window.padding) else x
 
 
-def _convolve(x: Tensor, weights: Tensor, bias: Tensor, layer: FloatConv | ir.Conv) -> Tensor:
+def _convolve(x: Tensor, weights: Tensor, bias: Tensor, layer: Conv[Any]) -> Tensor:
     if layer.fill:
         fill = x.new_tensor(layer.fill)[:, None, None]
         x = _padded(x - fill, layer.window) + fill
     else:
         x = _padded(x, layer.window)
-    groups = len(weights) if layer.depthwise else 1
-    return functional.conv2d(x, weights, bias, layer.window.stride, groups=groups)
+    window, groups = layer.window, x.shape[1] // weights.shape[1]
+    return functional.conv2d(x, weights, bias, window.stride, 0, window.dilation, groups)
 
 
 def _add(inputs: tuple[Tensor, ...], gains: Tensor, bias: Tensor) -> Tensor:
@@ -109,7 +129,7 @@ def _add(inputs: tuple[Tensor, ...], gains: Tensor, bias: Tensor) -> Tensor:
 
 
 class _MaxPool(nn.Module):
-    def __init__(self, window: ir.Window) -> None:
+    def __init__(self, window: Window) -> None:
         super().__init__()
         self.window = window
 
@@ -119,16 +139,18 @@ class _MaxPool(nn.Module):
 
 
 class _FloatLayer(nn.Module):
-    def __init__(self, layer: FloatConv | FloatSum) -> None:
+    def __init__(self, layer: Conv[Affine] | Sum[Affine]) -> None:
         super().__init__()
         self.layer = layer
-        factors = layer.weights if isinstance(layer, FloatConv) else layer.gains
-        self.factors, self.bias = (nn.Buffer(torch.tensor(a)) for a in (factors, layer.bias))
+        factors = layer.real_weights if isinstance(layer, Conv) else layer.requant.k
+        self.factors, self.bias = (nn.Buffer(torch.tensor(a)) for a in (factors, layer.requant.b))
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        if isinstance(self.layer, FloatSum):
-            return _add(inputs, self.factors, self.bias).clamp(*self.layer.clip)
-        return _convolve(inputs[0], self.factors, self.bias, self.layer).clamp(*self.layer.clip)
+        if isinstance(self.layer, Sum):
+            return _add(inputs, self.factors, self.bias).clamp(*self.layer.requant.clip)
+        return _convolve(inputs[0], self.factors, self.bias, self.layer).clamp(
+            *self.layer.requant.clip
+        )
 
 
 class _Weights(nn.Module):
@@ -152,19 +174,19 @@ class _Weights(nn.Module):
 class _RoundedHidden(nn.Module):
     """Learns an offset to the bias, and a convolution's weights."""
 
-    def __init__(self, layer: ir.Conv | ir.Sum) -> None:
+    def __init__(self, layer: Conv[Requant] | Sum[Requant]) -> None:
         super().__init__()
         self.layer, requant = layer, layer.requant
         self.gain, self.bias = (
             nn.Buffer(torch.tensor(a / 2**requant.shift, dtype=torch.float32))
             for a in (requant.k, requant.b)
         )
-        if isinstance(layer, ir.Conv):
+        if isinstance(layer, Conv):
             self.weights = _Weights(layer.weights)
         self.offset = nn.Parameter(torch.zeros(len(requant.b)))
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        if isinstance(self.layer, ir.Sum):
+        if isinstance(self.layer, Sum):
             x = _add(inputs, self.gain, self.bias + self.offset)
         else:
             weights = self.weights() * self.gain[:, None, None, None]
@@ -173,28 +195,28 @@ class _RoundedHidden(nn.Module):
         x.data.floor_()  # unseen by autograd, so the gradient passes straight through
         return x
 
-    def rounded(self) -> ir.Conv | ir.Sum:
+    def rounded(self) -> Operator:
         requant = self.layer.requant
         b = requant.b + self.offset.detach().cpu().numpy() * 2.0**requant.shift
         requant = replace(requant, b=b.round().astype(np.float32).astype(np.int64))
-        if isinstance(self.layer, ir.Sum):
+        if isinstance(self.layer, Sum):
             return replace(self.layer, requant=requant)
         return replace(self.layer, weights=self.weights.rounded(), requant=requant)
 
 
 class _RoundedHead(nn.Module):
-    def __init__(self, layer: ir.Head) -> None:
+    def __init__(self, layer: Head) -> None:
         super().__init__()
         self.layer, self.weights = layer, _Weights(layer.weights)
         self.offset = nn.Parameter(torch.zeros(len(layer.weights)))
 
     def added(self) -> Tensor:
         """To the sums. The offset acts as a weight on an input that is always at its highest."""
-        return self.offset * ir.ACTIVATION_MAX
+        return self.offset * ACTIVATION_MAX
 
     def forward(self, x: Tensor) -> Tensor:
         padded = _padded(x, self.layer.window)
         return functional.conv2d(padded, self.weights(), self.added(), self.layer.stride)
 
-    def rounded(self) -> ir.Head:
+    def rounded(self) -> Head:
         return replace(self.layer, weights=self.weights.rounded())

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from deckpilot.data.images import greyed
 from deckpilot.graph.ir import Network
-from deckpilot.graph.onnx_write import network_to_onnx
-from deckpilot.graph.session import Session
+from deckpilot.graph.onnx.session import Session
+from deckpilot.graph.onnx.write import network_to_onnx
 from deckpilot.graph.signature import GreyEffect
 from deckpilot.quantize.post_training import swept_states
 
@@ -15,7 +15,7 @@ _VISIBLE_COLOUR = 1.0  # the mean distance from grey, in pixel values
 
 def grey_effect(network: Network, images: NDArray[np.uint8]) -> GreyEffect | None:
     """None unless both the model and the images (N, C, H, W) have colour."""
-    if network.signature.image_shape[0] != 3:
+    if network.signature.image_shape[0] != 3 or not network.signature.takes_pictures:
         return None
     grey = np.stack([greyed(image) for image in images])
     if np.abs(images.astype(np.int16) - grey).mean() < _VISIBLE_COLOUR:

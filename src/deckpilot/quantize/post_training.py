@@ -1,24 +1,25 @@
 """Quantising a trained float model, and measuring what that cost."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto
 
 from deckpilot.errors import DeckpilotError
+from deckpilot.frontends.onnx import read_graph
+from deckpilot.frontends.quantised import refuse_foreign_integers
+from deckpilot.frontends.scaling import RAW_PIXELS, InputScaling, ScalingWarning
 from deckpilot.geometry import CENTRE_CROP_ROW
 from deckpilot.graph.ir import Network
-from deckpilot.graph.onnx_write import network_to_onnx
-from deckpilot.graph.session import Session
+from deckpilot.graph.onnx.file import is_integer_model
+from deckpilot.graph.onnx.session import Session
+from deckpilot.graph.onnx.write import network_to_onnx
 from deckpilot.graph.signature import CROP_ROW, Quantity, Signature
-from deckpilot.quantize.calibration import Calibration, LayerStatistics, calibrate
-from deckpilot.quantize.float_graph import read_float_graph
-from deckpilot.quantize.float_network import FloatNetwork
-from deckpilot.quantize.rounding import round_network
-from deckpilot.quantize.scaling import RAW_PIXELS, InputScaling, ScalingWarning
+from deckpilot.quantize.calibration import Calibration, calibrate
+from deckpilot.quantize.memory import check_memory
 
 STATE_RANGE = 0.3  # as a pitch in radians, the 17 degrees that the models are trained for
 # Signs of a missing input scale. Trained layers give values near 1, and ReLU6 seldom clips them.
@@ -44,29 +45,36 @@ def quantize(
     """
     network = read_float_graph(scaling.on_pixels(model))
     check_images(images, network.signature)
-    return quantize_calibrated(network, calibrate(network, images))
+    return quantize_calibrated(calibrate(network, images))
 
 
-def quantize_calibrated(network: FloatNetwork, calibration: Calibration) -> Network:
-    statistics = calibration.layers
-    if symptom := _scaling_symptom(network, statistics):
+def read_float_graph(model: ModelProto) -> Network:
+    if is_integer_model(model):
+        raise DeckpilotError("the model is already quantised; give its float form")
+    refuse_foreign_integers(model)
+    network = read_graph(model)
+    check_memory(network)
+    return network
+
+
+def quantize_calibrated(calibration: Calibration) -> Network:
+    if calibration.network.signature.takes_pictures and (symptom := _scaling_symptom(calibration)):
         warnings.warn(
             f"{symptom}, so the model may expect smaller inputs; if it was trained on pixels "
             "from 0 to 1, give --input-scale 1/255, and any --mean and --std",
             ScalingWarning,
             stacklevel=2,
         )
-    return round_network(network, statistics)
+    return calibration.rounded()
 
 
-def _scaling_symptom(network: FloatNetwork, statistics: Mapping[int, LayerStatistics]) -> str:
-    for index, seen in statistics.items():
+def _scaling_symptom(calibration: Calibration) -> str:
+    for seen in calibration.layers:
         if seen.saturated > _SUSPECT_SATURATION:
-            name = network.layers[index].name
-            return f"{seen.saturated:.0%} of the active outputs of layer {name!r} saturate"
-    peaks = [
-        np.median(seen.output_peak) for n, seen in statistics.items() if n < network.first_head
-    ]
+            return (
+                f"{seen.saturated:.0%} of the active outputs of layer {seen.layer.name!r} saturate"
+            )
+    peaks = [np.median(seen.peak) for seen in calibration.hidden]
     if peaks and min(peaks[:2]) > _SUSPECT_PEAK:
         return f"the first layers give values of around {peaks[0]:,.0f}"
     return ""
@@ -75,7 +83,7 @@ def _scaling_symptom(network: FloatNetwork, statistics: Mapping[int, LayerStatis
 def measure_error(
     model: ModelProto,
     network: Network,
-    images: NDArray[np.uint8],
+    images: NDArray[Any],
     scaling: InputScaling = RAW_PIXELS,
 ) -> tuple[OutputError, ...]:
     """Each output's error on `images`, with the states swept over `STATE_RANGE` on either side."""
@@ -83,7 +91,7 @@ def measure_error(
     check_images(images, signature)
     states = swept_states(signature, len(images))
     exact = Session(scaling.on_pixels(model)).run(images, states)
-    errors = np.abs(exact - Session(network_to_onnx(network)).run(images, states))
+    errors = np.abs(exact - Session(network_to_onnx(network)).run(as_bytes(images), states))
     return tuple(
         OutputError(output, float(error.mean()), float(error.max()), float(values.std()))
         for output, error, values in zip(signature.outputs, errors.T, exact.T, strict=True)
@@ -97,8 +105,13 @@ def swept_states(signature: Signature, count: int) -> NDArray[np.float32]:
     return states
 
 
-def check_images(images: NDArray[np.uint8], signature: Signature) -> None:
-    if images.dtype != np.uint8 or images.shape[1:] != signature.image_shape or not len(images):
+def as_bytes(images: NDArray[Any]) -> NDArray[np.uint8]:
+    return images if images.dtype == np.uint8 else np.rint(images).clip(0, 255).astype(np.uint8)
+
+
+def check_images(images: NDArray[Any], signature: Signature) -> None:
+    suits = images.dtype == np.uint8 or (signature.own_input and images.dtype == np.float32)
+    if not suits or images.shape[1:] != signature.image_shape or not len(images):
         raise DeckpilotError(
             f"the images are {images.dtype} of shape {images.shape}; "
             f"give at least one uint8 image of shape {signature.image_shape}"

@@ -9,7 +9,7 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_model
 from deckpilot.files import claim_folder
 from deckpilot.firmware.config import can_follow
-from deckpilot.graph.onnx_file import signature_of
+from deckpilot.graph.onnx.file import signature_of
 from deckpilot.graph.signature import PITCH
 from deckpilot.studies.flights_plan import Plan
 from deckpilot.studies.flights_report import FOLDER, write_report

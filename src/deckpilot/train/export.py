@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.graph.onnx_file import BATCH, IMAGE, OPSET, OUTPUT, describe, one_line
+from deckpilot.graph.onnx.file import BATCH, IMAGE, OPSET, OUTPUT, describe, one_line
 from deckpilot.train.frontnet import Frontnet
 
 

@@ -11,8 +11,8 @@ GAP8_NOINIT uint8_t bench_image[NETWORK_IMAGE_ROWS * ROW_BYTES] __attribute__((a
 GAP8_NOINIT float bench_states[NETWORK_STATES + 1]; /* C has no empty arrays */
 
 static union {
-    float values[NETWORK_OUTPUTS];
-    uint32_t bits[NETWORK_OUTPUTS];
+    float values[NETWORK_OUTPUTS + 1];
+    uint32_t bits[NETWORK_OUTPUTS + 1];
 } outputs;
 static uint32_t cycles;
 
@@ -44,5 +44,11 @@ int main(void) {
     report("cycles ", cycles);
     for (int i = 0; i < NETWORK_OUTPUTS; i++)
         report("output ", outputs.bits[i]);
+#if NETWORK_MAPS
+    for (const network_map_t *map = network_maps; map < network_maps + NETWORK_MAPS; map++) {
+        for (int i = 0; i < map->rows * map->columns * map->pixel_bytes / 4; i++)
+            report("map ", ((const uint32_t *)map->bytes)[i]);
+    }
+#endif
     return 0;
 }

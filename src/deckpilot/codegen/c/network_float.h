@@ -30,6 +30,13 @@ HELPER float largest(const float *values, int count) {
     return best;
 }
 
+HELPER float place_of_largest(const float *values, int count) {
+    int best = 0;
+    for (int i = 1; i < count; i++)
+        best = values[i] > values[best] ? i : best;
+    return best;
+}
+
 /* Freestanding toolchains lack atanf. Near 0, 45 and 90 degrees, eight terms of its series do. */
 HELPER float arc_tangent(float slope) {
     static const float terms[] = {-1 / 15.0f, 1 / 13.0f, -1 / 11.0f, 1 / 9.0f,

@@ -5,7 +5,7 @@
  * several cores doing so can deadlock the chip.
  *
  * Everything here is inlined into a function that passes a constant stage_t, so the compiler keeps
- * only what that stage needs.
+ * only what that stage needs. STAGE_INPUTS, the most inputs of any stage, is defined before this.
  */
 #ifndef NETWORK_STAGE_H
 #define NETWORK_STAGE_H
@@ -20,6 +20,8 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
+#define FOR_EACH(n, count) _Pragma("GCC unroll 32") for (int n = 0; n < (count); n++)
+#define FOR_EACH_INPUT(n) FOR_EACH(n, STAGE_INPUTS)
 
 enum { GROUP = 4 }; /* output channels that a kernel computes together */
 
@@ -29,8 +31,15 @@ typedef struct {
     uint8_t *l1;
 } run_t;
 
+/* Output n along an axis reads `size` inputs, from n * stride / divisor - before on. */
+typedef struct {
+    int size, stride, before, after; /* before and after are padding */
+    int divisor;                     /* left out unless the output is the larger */
+} window_t;
+
 typedef struct {
     int rows, columns, pixel_bytes, row_bytes;
+    window_t down;       /* of an input */
     bool is_wide;        /* each row ends in a word that says whether any value passes 255 */
     bool is_image;       /* lies with the caller; in L1 it gets its padding as a border */
     const uint8_t *fill; /* that border's value for each channel, if it is not 0 */
@@ -39,14 +48,8 @@ typedef struct {
 } tensor_t;
 
 typedef struct {
-    int size, stride, before, after; /* before and after are padding */
-} window_t;
-
-typedef struct {
     const uint32_t *l2;
     int groups, group_bytes, tile_groups;
-    int requantisation_bytes, tap_row_bytes; /* how a convolution's group is laid out */
-    bool is_depthwise;
     int bytes_per_row; /* a dense head's weights are also cut into bands */
     int l1[2];
     bool prefetched; /* by the stage before */
@@ -58,8 +61,8 @@ typedef struct {
 } prefetch_t;
 
 typedef struct {
-    tensor_t input, addend, output;
-    window_t down, across;
+    tensor_t inputs[STAGE_INPUTS], output; /* only the first input can be the image */
+    window_t across;
     weights_t weights;
     prefetch_t next_weights;
     int rows, band_rows;  /* of the output; for a dense head, of the input */
@@ -75,9 +78,8 @@ typedef struct {
 
 typedef struct {
     range_t rows, groups;
-    int first_input_row;
-    const uint8_t *input;
-    const uint8_t *addend; /* the band's first row */
+    int first_rows[STAGE_INPUTS]; /* that the inputs point to */
+    const uint8_t *inputs[STAGE_INPUTS];
     const uint8_t *weights;
     uint8_t *output; /* the band's first row */
 } step_t;
@@ -104,8 +106,26 @@ INLINE range_t clipped(range_t range, int limit) {
 
 /* The input rows or columns, padding included, under some output rows or columns. */
 INLINE range_t under(const window_t *window, range_t outputs) {
-    return (range_t){outputs.first * window->stride - window->before,
-                     (outputs.count - 1) * window->stride + window->size};
+    if (!window->divisor)
+        return (range_t){outputs.first * window->stride - window->before,
+                         (outputs.count - 1) * window->stride + window->size};
+    const int first = outputs.first * window->stride / window->divisor;
+    const int last = (outputs.first + outputs.count - 1) * window->stride / window->divisor;
+    return (range_t){first - window->before, last - first + window->size};
+}
+
+INLINE range_t share(unsigned total, unsigned parts, unsigned part) {
+    const int first = total * part / parts;
+    return (range_t){first, (int)(total * (part + 1) / parts) - first};
+}
+
+INLINE const uint8_t *input_row(const stage_t *stage, const step_t *step, int n, int row) {
+    return step->inputs[n] + (row - step->first_rows[n]) * stage->inputs[n].row_bytes;
+}
+
+/* Counted from the band's first row. */
+INLINE uint8_t *output_row(const stage_t *stage, const step_t *step, int row) {
+    return step->output + row * stage->output.row_bytes;
 }
 
 INLINE bool is_streamed(const tensor_t *tensor) {
@@ -129,9 +149,9 @@ INLINE uint8_t *slot(const run_t *run, const int offsets[2], int turn) {
 }
 
 /* The input rows that a band's slot holds. */
-INLINE range_t stored_rows(const stage_t *stage, int band) {
-    const range_t rows = under(&stage->down, piece(stage->rows, stage->band_rows, band));
-    return stage->input.is_image ? rows : clipped(rows, stage->input.rows);
+INLINE range_t stored_rows(const stage_t *stage, const tensor_t *input, int band) {
+    const range_t rows = under(&input->down, piece(stage->rows, stage->band_rows, band));
+    return input->is_image ? rows : clipped(rows, input->rows);
 }
 
 INLINE void fetch_weights(const stage_t *stage, const run_t *run, unsigned step) {
@@ -149,10 +169,10 @@ INLINE void fetch_weights(const stage_t *stage, const run_t *run, unsigned step)
     gap8_dma_copy(GAP8_DMA_TO_L1, slot(run, weights->l1, step), source, bytes, most);
 }
 
-INLINE void fetch_band(const stage_t *stage, const run_t *run, int band) {
-    const tensor_t *input = &stage->input;
-    const range_t stored = stored_rows(stage, band);
-    const int most_rows = under(&stage->down, (range_t){0, stage->band_rows}).count;
+INLINE void fetch_rows(const stage_t *stage, const tensor_t *input, const run_t *run, int band) {
+    const range_t stored = stored_rows(stage, input, band);
+    const int most_rows =
+        under(&input->down, (range_t){0, stage->band_rows}).count + (input->down.divisor > 0);
     uint8_t *target = slot(run, input->l1, band);
     if (input->is_image) {
         /* The DMA strides only on its L2 side, so each row is a command of its own. */
@@ -167,12 +187,10 @@ INLINE void fetch_band(const stage_t *stage, const run_t *run, int band) {
         gap8_dma_copy(GAP8_DMA_TO_L1, target, input->l2 + stored.first * input->row_bytes,
                       stored.count * input->row_bytes, most_rows * input->row_bytes);
     }
-    const tensor_t *addend = &stage->addend;
-    if (addend->l2) {
-        gap8_dma_copy(GAP8_DMA_TO_L1, slot(run, addend->l1, band),
-                      addend->l2 + stored.first * addend->row_bytes,
-                      stored.count * addend->row_bytes, most_rows * addend->row_bytes);
-    }
+}
+
+INLINE void fetch_band(const stage_t *stage, const run_t *run, int band) {
+    FOR_EACH_INPUT(n) fetch_rows(stage, &stage->inputs[n], run, band);
 }
 
 INLINE void store_band(const stage_t *stage, const run_t *run, int band) {
@@ -193,8 +211,8 @@ INLINE void fill_bytes(const tensor_t *image, volatile uint8_t *bytes, int count
 
 /* Writes the image's padding around the rows that the DMA brings. Core 0 is busy with those. */
 INLINE void clear_border(const stage_t *stage, const run_t *run, int band, int core) {
-    const tensor_t *input = &stage->input;
-    const range_t stored = stored_rows(stage, band);
+    const tensor_t *input = &stage->inputs[0];
+    const range_t stored = stored_rows(stage, input, band);
     const int left = stage->across.before * input->pixel_bytes;
     const int right = stage->across.after * input->pixel_bytes;
     for (int row = core - 1; core && row < stored.count; row += GAP8_CORES - 1) {
@@ -233,24 +251,21 @@ INLINE unsigned start_transfers(const stage_t *stage, const run_t *run, unsigned
     return counter;
 }
 
-INLINE uint8_t *band_start(const tensor_t *tensor, const run_t *run, int band, int first_row) {
-    return tensor->l2 ? slot(run, tensor->l1, band)
-                      : run->l1 + tensor->l1[0] + first_row * tensor->row_bytes;
-}
-
 INLINE step_t describe_step(const stage_t *stage, const run_t *run, unsigned index) {
-    const tensor_t *input = &stage->input;
+    const tensor_t *output = &stage->output;
     const unsigned band = index / tile_count(stage), tile = index % tile_count(stage);
-    const range_t rows = piece(stage->rows, stage->band_rows, band);
-    return (step_t){
-        .rows = rows,
-        .groups = piece(stage->weights.groups, stage->weights.tile_groups, tile),
-        .first_input_row = is_streamed(input) ? stored_rows(stage, band).first : 0,
-        .input = slot(run, input->l1, is_streamed(input) ? band : 0),
-        .weights = slot(run, stage->weights.l1, reloads_weights(stage) ? index : 0),
-        .addend = band_start(&stage->addend, run, band, rows.first),
-        .output = band_start(&stage->output, run, band, rows.first),
-    };
+    step_t step;
+    step.rows = piece(stage->rows, stage->band_rows, band);
+    step.groups = piece(stage->weights.groups, stage->weights.tile_groups, tile);
+    FOR_EACH_INPUT(n) {
+        const tensor_t *input = &stage->inputs[n];
+        step.first_rows[n] = is_streamed(input) ? stored_rows(stage, input, band).first : 0;
+        step.inputs[n] = slot(run, input->l1, is_streamed(input) ? band : 0);
+    }
+    step.weights = slot(run, stage->weights.l1, reloads_weights(stage) ? index : 0);
+    step.output = output->l2 ? slot(run, output->l1, band)
+                             : run->l1 + output->l1[0] + step.rows.first * output->row_bytes;
+    return step;
 }
 
 INLINE void run_step(const stage_t *stage, const run_t *run, item_fn *compute, unsigned index) {
@@ -277,7 +292,7 @@ INLINE void run_step(const stage_t *stage, const run_t *run, item_fn *compute, u
     }
     const int next_band = index / tiles + 1;
     const bool has_free_slot = index % tiles == (stage->is_serial ? tiles - 1 : 0);
-    if (stage->input.is_image && has_free_slot && next_band < band_count(stage))
+    if (stage->inputs[0].is_image && has_free_slot && next_band < band_count(stage))
         clear_border(stage, run, next_band, core);
     if (core == 0)
         gap8_dma_wait(counter);
@@ -287,14 +302,16 @@ INLINE void run_step(const stage_t *stage, const run_t *run, item_fn *compute, u
 INLINE void run_stage(const stage_t *stage, const run_t *run, item_fn *compute) {
     const unsigned core = gap8_core_id();
     const bool lacks_weights = stage->weights.l2 && !stage->weights.prefetched;
-    if (lacks_weights || is_streamed(&stage->input) || is_streamed(&stage->addend)) {
+    bool lacks_rows = false;
+    FOR_EACH_INPUT(n) lacks_rows |= is_streamed(&stage->inputs[n]);
+    if (lacks_weights || lacks_rows) {
         if (core == 0) {
             const unsigned counter = gap8_dma_begin();
             fetch_band(stage, run, 0);
             if (lacks_weights)
                 fetch_weights(stage, run, 0);
             gap8_dma_wait(counter);
-        } else if (stage->input.is_image) {
+        } else if (stage->inputs[0].is_image) {
             clear_border(stage, run, 0, core);
         }
         gap8_barrier();

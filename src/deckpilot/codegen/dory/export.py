@@ -10,9 +10,14 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from deckpilot.codegen.dory.limits import DoryLayer, dory_layers
 from deckpilot.files import FolderKind, replacing_folder
-from deckpilot.graph import reference
-from deckpilot.graph.ir import ACTIVATION_MAX, Conv, MaxPool, Network, Sum, Window
-from deckpilot.graph.onnx_file import save_onnx
+from deckpilot.graph.ir import Network
+from deckpilot.graph.onnx.file import save_onnx
+from deckpilot.graph.ops.conv import Conv
+from deckpilot.graph.ops.head import Head
+from deckpilot.graph.ops.pool import MaxPool
+from deckpilot.graph.ops.sum import Sum
+from deckpilot.graph.tensor import ACTIVATION_MAX
+from deckpilot.graph.window import Window
 
 CONFIG_FILE, ONNX_FILE = "dory_config.json", "model_int.onnx"
 # DORY plans for 512,000 bytes of L2. Half is left to the code, FreeRTOS and the camera's frames.
@@ -39,7 +44,7 @@ def write_inputs(
     (folder / CONFIG_FILE).write_text(json.dumps(config, indent=2) + "\n", "utf-8")
     tensors = [golden_image(image_shape)[None]]
     for step in layers:
-        tensors.append(reference.run_layer(step.layer, *(tensors[n] for n in step.sources)))
+        tensors.append(step.layer.run(*(tensors[n] for n in step.sources)))
     golden = [tensor[0].transpose(1, 2, 0).ravel() for tensor in tensors]
     names = ["input.txt", *(f"out_layer{index}.txt" for index in range(len(layers)))]
     for name, values in zip(names, golden, strict=True):
@@ -111,6 +116,7 @@ def _write_layer(graph: _Graph, step: DoryLayer, tensors: list[str]) -> str:
         # It replaces the sum's own shift with that of the clipping, so that is where ours goes.
         total = graph.node("Floor", graph.scalar("Div", graph.node("Add", *terms), 1, np.float32))
         return graph.clipped(graph.node("Cast", total, to=TensorProto.INT64), layer.requant.shift)
+    assert isinstance(layer, Conv | Head)
     if step.is_dense:  # not Gemm, whose weights DORY would transpose when they are square
         matrix = layer.weights.reshape(len(layer.weights), -1).T
         x = graph.node("Flatten", x, axis=1)

@@ -13,7 +13,10 @@ from numpy.typing import NDArray
 from deckpilot.codegen.dory.export import CONFIG_FILE
 from deckpilot.codegen.dory.limits import DoryLayer
 from deckpilot.errors import DeckpilotError
-from deckpilot.graph.ir import Conv, Head, Sum
+from deckpilot.graph.ops.conv import Conv
+from deckpilot.graph.ops.head import Head
+from deckpilot.graph.ops.sum import Sum
+from deckpilot.graph.requant import Requant
 
 TIME_LIMIT_SECONDS = 600
 L1_BYTES = 36_700  # what its tiles take on GAP8
@@ -111,7 +114,7 @@ def _table(header: str, name: str) -> list[str]:
     return re.findall(r"\w+", re.findall(rf"\b{name}\[[^=]*=([^;]*);", header)[0])
 
 
-def _weight_bytes(layer: Conv | Head) -> bytes:
+def _weight_bytes(layer: Conv[Requant] | Head) -> bytes:
     data = layer.weights.transpose(0, 2, 3, 1).tobytes()
     if isinstance(layer, Conv):
         data += np.concatenate([layer.requant.k, layer.requant.b]).astype("<i8").tobytes()

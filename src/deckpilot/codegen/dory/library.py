@@ -10,12 +10,13 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from deckpilot.codegen.dory.export import ARENA_BYTES, write_inputs
 from deckpilot.codegen.dory.generate import L1_BYTES, OUTPUT_FOLDER, Dory, check_output
-from deckpilot.codegen.dory.limits import DoryLayer, dory_layers, heads_of
+from deckpilot.codegen.dory.limits import DoryLayer, dory_layers, heads_of, with_heads
 from deckpilot.codegen.emit import comment_text
 from deckpilot.codegen.tail_source import write_tail
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8.toolchain import library_headers
-from deckpilot.graph.ir import Head, Network
+from deckpilot.graph.ir import Network
+from deckpilot.graph.ops.head import Head
 
 
 def write_library(network: Network, dory: Dory, folder: Path) -> None:
@@ -34,9 +35,9 @@ def write_library(network: Network, dory: Dory, folder: Path) -> None:
 
 def added_sources(network: Network, layers: list[DoryLayer]) -> dict[str, str]:
     """Each file's name and text."""
-    last = layers[-1]
+    last, network = layers[-1], with_heads(network)
     heads = [] if isinstance(last.layer, Head) else heads_of(network)
-    outputs = [network.shapes[index + 1] for index in network.heads]
+    outputs = [network.shapes[tensor] for tensor in network.results]
     sums = [(math.prod(outputs[n]), f"head_{n}(i)") for n in range(len(heads))]
     tail = write_tail(network, sums or [(last.output.channels, "result[i]")])
     if tail.l1_bytes > L1_BYTES:
@@ -61,6 +62,7 @@ def added_sources(network: Network, layers: list[DoryLayer]) -> dict[str, str]:
         "result": last.output,
         "heads": list(zip(heads, outputs, strict=False)),
         "tail": tail,
+        "maps": [],
     }
     generated = {
         name: templates.get_template(f"{name}.j2").render(context)

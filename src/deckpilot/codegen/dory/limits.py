@@ -1,17 +1,23 @@
 """The part of a network that DORY runs, and what it cannot express."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.graph.ir import SIGNED, WIDE, Bounds, Conv, Head, Layer, MaxPool, Network, Shape, Sum
-from deckpilot.graph.ranges import are_within, prove_no_overflow, scaled_range
+from deckpilot.graph.ir import Network
+from deckpilot.graph.ops.conv import Conv
+from deckpilot.graph.ops.head import Head
+from deckpilot.graph.ops.operator import Operator
+from deckpilot.graph.ops.pool import MaxPool
+from deckpilot.graph.ops.sum import Sum
+from deckpilot.graph.tensor import SIGNED, SUMS, WIDE, Shape, Tensor, are_within
 
 
 @dataclass(frozen=True)
 class DoryLayer:
-    layer: Layer
+    layer: Operator
     sources: tuple[int, ...]
     output: Shape
     is_dense: bool
@@ -19,14 +25,18 @@ class DoryLayer:
 
 def dory_layers(network: Network) -> list[DoryLayer]:
     """Fully connected heads become one last layer. DORY has no sliding head: those are left out."""
-    prove_no_overflow(network)
-    count, layers = network.heads[0], list[DoryLayer]()
+    network = with_heads(network)
+    network.prove_no_overflow()
+    count, layers = network.results[0] - 1, list[DoryLayer]()
     for index, (layer, sources) in enumerate(zip(network.layers, network.sources, strict=True)):
         if index >= count:
             ends = isinstance(layer, Head) and sources == (count,) and count
             _require(layer, ends, "DORY gives one output, so all heads must read the last layer")
             continue
-        _check(layer, [network.bounds[tensor] for tensor in sources])
+        inputs = [network.tensors[tensor] for tensor in sources]
+        if isinstance(layer, Conv) and (not layer.depthwise or layer.window.is_dilated):
+            layer = layer.spelled_out(inputs[0])
+        _check(layer, inputs)
         dense = isinstance(layer, Conv) and _is_dense(layer, network.shapes[sources[0]])
         flat = any(tensor and layers[tensor - 1].is_dense for tensor in sources)
         _require(layer, dense or not flat, "in DORY, only another can follow a fully connected one")
@@ -39,15 +49,29 @@ def dory_layers(network: Network) -> list[DoryLayer]:
     return layers
 
 
+def with_heads(network: Network) -> Network:
+    """DORY's results are sums, so an identity copies any that is not."""
+    layers, wiring, ends = list(network.layers), list(network.sources), []
+    for tensor in network.results:
+        if network.bounds[tensor] != SUMS:
+            identity = np.eye(network.shapes[tensor].channels, dtype=np.int8)[..., None, None]
+            layers.append(Head(f"{layers[tensor - 1].name}.output", identity))
+            wiring.append((tensor,))
+        ends.append(tensor if network.bounds[tensor] == SUMS else len(layers))
+    _require(layers[-1], ends == sorted(ends), "DORY gives its outputs in the order of its layers")
+    return replace(network, layers=tuple(layers), wiring=tuple(wiring), ends=())
+
+
 def heads_of(network: Network) -> list[Head]:
     return [layer for layer in network.layers if isinstance(layer, Head)]
 
 
-def _is_dense(layer: Conv | Head, shape: Shape) -> bool:
+def _is_dense(layer: Conv[Any] | Head, shape: Shape) -> bool:
     return layer.weights.shape[1:] == shape and not any(layer.window.padding)
 
 
-def _check(layer: Layer, sources: list[Bounds]) -> None:
+def _check(layer: Operator, inputs: list[Tensor]) -> None:
+    _require(layer, isinstance(layer, Conv | MaxPool | Sum), "DORY has no such operator")
     if isinstance(layer, Conv | MaxPool):
         _require(layer, len(set(layer.window.stride)) == 1, "DORY has one stride for both axes")
     if isinstance(layer, Conv | Sum):
@@ -57,7 +81,10 @@ def _check(layer: Layer, sources: list[Bounds]) -> None:
         _require(layer, bounds != WIDE, "its sum can pass 255, where DORY would clip it")
     if isinstance(layer, Conv):
         _require(layer, not any(layer.fill), "DORY pads with zeros, not with the image's mean")
-        shifted = (end >> layer.requant.shift for end in scaled_range(layer, *sources))
+        shifted = (
+            end >> layer.requant.shift
+            for end in layer.requant.scaled_range(*layer.term_ranges(*inputs))
+        )
         _require(layer, are_within(32, *shifted), "its values could pass DORY's 32-bit clipping")
     if isinstance(layer, Sum):
         k, b = layer.requant.k, layer.requant.b
@@ -67,7 +94,7 @@ def _check(layer: Layer, sources: list[Bounds]) -> None:
             plain and not b.any(),
             "DORY only adds two tensors, with one 15-bit factor for each and no offset",
         )
-        highest = scaled_range(layer, *sources)[1] >> layer.requant.shift
+        highest = layer.requant.scaled_range(*layer.term_ranges(*inputs))[1] >> layer.requant.shift
         _require(layer, highest.max() < 2**16, "its values could pass DORY's 16-bit clipping")
 
 
@@ -88,6 +115,6 @@ def _check_branches(layers: list[DoryLayer]) -> None:
         )
 
 
-def _require(layer: Layer, condition: object, problem: str) -> None:
+def _require(layer: Operator, condition: object, problem: str) -> None:
     if not condition:
         raise DeckpilotError(f"layer {layer.name!r}: {problem}; use deckpilot's own back end")

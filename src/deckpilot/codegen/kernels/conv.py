@@ -6,9 +6,11 @@ leaves out the window's rows that lie outside, and blocks at a row's ends get th
 
 A depthwise convolution runs the same way, with diagonal weights on its own word of each pixel.
 Where L2 is short it is compact: only the diagonal is stored, and shifted into place when loaded.
+With other groups, four channels read just the words of each pixel that any of them needs.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, groupby
 from typing import NamedTuple
@@ -17,9 +19,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot.codegen.kernels.assembler import IMMEDIATE_MAX, Function
+from deckpilot.codegen.kernels.kernel import Kernel, Reach, Site
 from deckpilot.codegen.kernels.requant import Requantiser
-from deckpilot.codegen.layout import GROUP, WORD, Layout, ceil_div, pad_axis, round_up
-from deckpilot.graph.ir import Conv, Head
+from deckpilot.codegen.layout import GROUP, WORD, ceil_div, pad_axis, round_up
+from deckpilot.graph.ops.conv import Conv
+from deckpilot.graph.ops.head import Head
+from deckpilot.graph.requant import Requant
+from deckpilot.graph.tensor import Integers
 
 BLOCK_PIXELS = 5
 _SLOTS = ("BLOCK_INPUT", "TAPS", "BLOCK_OUTPUT", "TAP_ROWS", "REQUANT", "EXCESS", "BLOCKS_LEFT")
@@ -39,11 +45,71 @@ class Block(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ConvKernel:
-    layer: Conv | Head  # a head's sums are stored whole
-    input: Layout
-    output: Layout
+class ConvKernel(Kernel):
+    layer: Conv[Requant] | Head  # a head's sums are stored whole
     is_compact: bool = False
+
+    OPERATORS, TILE, NAME, READS_IMAGE = (Conv,), (GROUP, 1, BLOCK_PIXELS), "conv", True
+    ITEM = """
+typedef void conv_fn(const uint8_t *input, const uint8_t *taps, uint8_t *output, int tap_rows,
+                     const uint8_t *requantisation, uint32_t has_excess);
+
+/* One output row of one group of channels, whose weights follow their requantisation. */
+INLINE void conv_item(const stage_t *stage, const step_t *step, int row, int group,
+                      conv_fn *kernel, int requantisation_bytes, int tap_row_bytes,
+                      bool is_depthwise, bool is_grouped, int dilation) {
+    const tensor_t *source = &stage->inputs[0];
+    const range_t window = under(&source->down, (range_t){step->rows.first + row, 1});
+    const range_t rows = source->is_image ? window : clipped(window, source->rows);
+    const int skipped = pieces(rows.first - window.first, dilation);
+    const int taps = pieces(rows.first + rows.count - window.first, dilation) - skipped;
+    const uint8_t *input = input_row(stage, step, 0, window.first + skipped * dilation);
+    const uint8_t *requantisation = step->weights + group * stage->weights.group_bytes;
+    uint32_t has_excess = 0;
+    for (int tap = 0; source->is_wide && tap < taps; tap++)
+        has_excess |= ((const uint32_t *)(input + (tap * dilation + 1) * source->row_bytes))[-1];
+    if (is_grouped) /* the requantisation ends in the first channel that the group reads */
+        input += ((const int32_t *)(requantisation + requantisation_bytes))[-1];
+    group += step->groups.first;
+    kernel(input + (is_depthwise ? group * GROUP : 0),
+           requantisation + requantisation_bytes + skipped * tap_row_bytes,
+           output_row(stage, step, row) +
+               group * (stage->output.pixel_bytes / stage->weights.groups),
+           taps, requantisation, has_excess);
+}
+"""
+
+    @classmethod
+    def chosen(cls, site: Site) -> Sequence[Kernel]:
+        [layer] = site.layers
+        # The image's pixels are not whole words, and a kernel needs a tap in every row.
+        is_sparse = layer.window.dilation[0] > site.inputs[0].shape.height
+        if isinstance(layer, Conv) and (site.reads_image or is_sparse):
+            layer = layer.spelled_out(site.inputs[0])
+        kernel = cls(*site.layouts(layer.window), layer)
+        may_shrink = kernel.is_depthwise and not kernel.has_equal_taps
+        return [replace(kernel, is_compact=may_shrink and site.is_short_of_room)]
+
+    @property
+    def reaches(self) -> tuple[Reach, ...]:
+        return (Reach.of(self.layer.window, 0),)
+
+    @property
+    def across(self) -> Reach:
+        return Reach.of(self.layer.window, 1)
+
+    @property
+    def fill(self) -> tuple[int, ...]:
+        return self.layer.fill if isinstance(self.layer, Conv) and any(self.layer.fill) else ()
+
+    @property
+    def arguments(self) -> dict[str, object]:
+        sizes = {"requantisation_bytes": self.requant_bytes, "tap_row_bytes": self.tap_row_bytes}
+        kinds = {"is_depthwise": self.is_depthwise, "is_grouped": self.is_grouped}
+        return sizes | kinds | {"dilation": self.layer.window.dilation[0]}
+
+    def row_parts(self, band_rows: int) -> int:
+        return 0
 
     @property
     def groups(self) -> int:
@@ -52,6 +118,19 @@ class ConvKernel:
     @property
     def is_depthwise(self) -> bool:
         return isinstance(self.layer, Conv) and self.layer.depthwise
+
+    @property
+    def is_grouped(self) -> bool:
+        return not self.is_depthwise and self.layer.weights.shape[1] < self.input.shape.channels
+
+    @cached_property
+    def _reads(self) -> tuple[Integers, Integers, int]:
+        """The first input channel of each output and of each group, and how many a group reads."""
+        outputs, inputs = self.layer.weights.shape[:2]
+        own = np.arange(outputs) // (outputs * inputs // self.input.shape.channels) * inputs
+        firsts = own[::GROUP] // WORD * WORD
+        count = round_up(int((own + inputs - firsts.repeat(GROUP)[:outputs]).max()), WORD)
+        return own, np.minimum(firsts, self.input.pixel_bytes - count), count
 
     @cached_property
     def has_equal_taps(self) -> bool:
@@ -65,11 +144,14 @@ class ConvKernel:
 
     @property
     def requant_bytes(self) -> int:
-        return GROUP * self.requantiser.table[0].nbytes if self.requantiser else 0
+        table = GROUP * self.requantiser.table[0].nbytes if self.requantiser else 0
+        return table + WORD * self.is_grouped
 
     @property
     def column_bytes(self) -> int:
         """What one output reads of one input pixel."""
+        if self.is_grouped:
+            return self._reads[2]
         return WORD if self.is_depthwise else self.input.pixel_bytes
 
     @property
@@ -85,6 +167,8 @@ class ConvKernel:
     def weights(self) -> bytes:
         """For each group: its requantisation, then its weights, interleaved word by word."""
         parts = [self._taps()]
+        if self.is_grouped:
+            parts.insert(0, self._reads[1].astype("<i4")[:, None].view(np.int8))
         if self.requantiser:
             parts.insert(0, self._grouped(self.requantiser.table.view(np.int8)))
         return np.hstack(parts).tobytes()
@@ -97,6 +181,10 @@ class ConvKernel:
         if self.is_depthwise:
             taps = taps[:, :1, :1] if self.has_equal_taps else taps
             taps = taps * np.eye(GROUP, dtype=np.int8)[np.arange(len(taps)) % GROUP, None, None]
+        if self.is_grouped:
+            own, firsts, count = self._reads
+            shifts = own - firsts.repeat(GROUP)[: len(own)]
+            taps = np.stack([*map(np.roll, pad_axis(taps, 3, count), shifts, [2] * len(own))])
         rows = pad_axis(taps, 3, self.column_bytes).reshape(*taps.shape[:2], -1)
         rows = self._grouped(pad_axis(rows, 2, round_up(rows.shape[2], WORD)))
         return rows.reshape(self.groups, GROUP, -1, WORD).swapaxes(1, 2).reshape(self.groups, -1)
@@ -104,10 +192,9 @@ class ConvKernel:
     def _grouped(self, channels: NDArray[np.int8]) -> NDArray[np.int8]:
         return pad_axis(channels, 0, self.groups * GROUP).reshape(self.groups, -1)
 
-    def cycles(self, tap_rows: int) -> int:
-        """An estimate for one call."""
-        fixed, per_row = self._cycle_terms
-        return fixed + tap_rows * per_row
+    def item_cycles(self, input_rows: tuple[int, ...], groups: int, parts: int) -> list[int]:
+        (fixed, per_row), gap = self._cycle_terms, self.layer.window.dilation[0]
+        return [fixed + ceil_div(rows, gap) * per_row for rows in input_rows for _ in range(groups)]
 
     @cached_property
     def _cycle_terms(self) -> tuple[int, int]:
@@ -121,6 +208,10 @@ class ConvKernel:
         return self.layer.window.stride[1] * self.input.pixel_bytes
 
     @property
+    def tap_step(self) -> int:
+        return self.layer.window.dilation[1] * self.input.pixel_bytes
+
+    @property
     def skipped_columns(self) -> int:
         """The left padding that is not stored."""
         return self.layer.window.padding.left - self.input.left_border // self.input.pixel_bytes
@@ -129,6 +220,7 @@ class ConvKernel:
     def blocks(self) -> list[Block]:
         reach = IMMEDIATE_MAX - GROUP * WORD  # a block's pixels are addressed from one pointer
         most = min(BLOCK_PIXELS, 1 + reach // max(self.pixel_step, self.output.pixel_bytes))
+        most = 1 if self.column_bytes == WORD and self.tap_step > IMMEDIATE_MAX else most
         columns = np.arange(self.output.shape.width)
         return [
             self._block(int(part[0]), len(part))
@@ -141,11 +233,15 @@ class ConvKernel:
         stored = range(layout.shape.width + borders)
 
         def seeing(column: int) -> tuple[int, ...]:
-            start = first * window.stride[1] + column - self.skipped_columns
+            start = first * window.stride[1] + column * window.dilation[1] - self.skipped_columns
             return tuple(p for p in range(pixels) if start + p * window.stride[1] in stored)
 
         spans = []
-        for active, run in groupby(range(window.size[1]), seeing):
+        # One loop runs on from column to column, if its pointer can do so in equal steps.
+        runs_on = self.column_bytes == WORD or self.column_bytes == self.tap_step
+        for (active, _), run in groupby(
+            range(window.size[1]), lambda n: (seeing(n), runs_on or n + 2)
+        ):
             columns = list(run)
             if active:
                 words = ceil_div(len(columns) * self.column_bytes, WORD)
@@ -211,14 +307,12 @@ class _Writer:
         code.emit("lw", self.input, code.slot("BLOCK_INPUT"))
         code.emit("lw", self.taps, code.slot("TAPS"))
         code.add_constant(self.input, plane, scratch)
-        input_step = kernel.input.pixel_bytes if kernel.is_depthwise else WORD
+        input_step = kernel.tap_step if kernel.column_bytes == WORD else WORD
         taps_per_byte = kernel.taps_per_byte
         input_at = taps_at = 0
         with code.loop(1, rows):
             for span in block.spans:
-                first_pixel = (
-                    span.column * kernel.input.pixel_bytes + span.pixels[0] * kernel.pixel_step
-                )
+                first_pixel = span.column * kernel.tap_step + span.pixels[0] * kernel.pixel_step
                 first_tap = span.column * kernel.column_bytes * taps_per_byte
                 code.add_constant(self.input, first_pixel - input_at, scratch)
                 code.add_constant(self.taps, first_tap - taps_at, scratch)
@@ -226,7 +320,8 @@ class _Writer:
                     self.multiply_word(span.pixels, input_step)
                 input_at = first_pixel + span.words * input_step
                 taps_at = first_tap + span.words * WORD * taps_per_byte
-            code.add_constant(self.input, kernel.input.row_bytes - input_at, scratch)
+            row_step = kernel.layer.window.dilation[0] * kernel.input.row_bytes
+            code.add_constant(self.input, row_step - input_at, scratch)
             code.add_constant(self.taps, kernel.tap_row_bytes - taps_at, scratch)
 
     def multiply_word(self, pixels: tuple[int, ...], step: int) -> None:

@@ -3,19 +3,62 @@
 A head has too few outputs to share among eight cores, so they share its inputs.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from deckpilot.codegen.kernels.assembler import Function
-from deckpilot.codegen.layout import GROUP, WORD, Layout, ceil_div, pad_axis
-from deckpilot.graph.ir import Head
+from deckpilot.codegen.kernels.conv import ConvKernel
+from deckpilot.codegen.kernels.kernel import Kernel, Site
+from deckpilot.codegen.layout import GROUP, WORD, ceil_div, pad_axis
+from deckpilot.gap8.chip import CORES
+from deckpilot.graph.ops.head import Head
+from deckpilot.graph.window import Window
 
 
 @dataclass(frozen=True)
-class HeadKernel:
+class HeadKernel(Kernel):
     layer: Head
-    input: Layout
+
+    OPERATORS, TILE, NAME = (Head,), (GROUP, 1, CORES), "head"
+    READS_IMAGE = IS_SHARED_WHOLE = SHARES_INPUT = True
+    ITEM = """
+typedef void head_fn(const uint8_t *input, const uint8_t *taps, int32_t *sums, int words);
+
+/* One core's share of a band, added to that core's own sums: [group][core][GROUP]. */
+INLINE void head_item(const stage_t *stage, const step_t *step, int row, int core,
+                      head_fn *kernel) {
+    (void)row;
+    const range_t words =
+        share(step->rows.count * stage->inputs[0].row_bytes / 4, GAP8_CORES, core);
+    int32_t *sums = (int32_t *)step->output + (step->groups.first * GAP8_CORES + core) * GROUP;
+    if (step->rows.first == 0)
+        sums[0] = sums[1] = sums[2] = sums[3] = 0;
+    if (words.count)
+        kernel(input_row(stage, step, 0, step->rows.first) + words.first * 4,
+               step->weights + words.first * 4 * GROUP, sums, words.count);
+}
+
+/* One output of the head: the total of the cores' sums. */
+INLINE int32_t head_sum(const int32_t *sums, unsigned output) {
+    int32_t total = 0;
+    for (int core = 0; core < GAP8_CORES; core++)
+        total += sums[(output / GROUP * GAP8_CORES + core) * GROUP + output % GROUP];
+    return total;
+}
+"""
+
+    @classmethod
+    def chosen(cls, site: Site) -> Sequence[Kernel]:
+        """A head that slides is a convolution."""
+        [layer] = site.layers
+        if layer.window != Window(site.inputs[0].shape[1:], layer.stride):
+            return ConvKernel.chosen(site)
+        return [cls(*site.layouts(layer.window), layer)]
+
+    def row_parts(self, band_rows: int) -> int:
+        return CORES
 
     @property
     def groups(self) -> int:
@@ -29,9 +72,9 @@ class HeadKernel:
         taps = pad_axis(taps, 0, self.groups * GROUP).reshape(self.groups, GROUP, -1, WORD)
         return np.ascontiguousarray(taps.swapaxes(1, 2)).tobytes()
 
-    def cycles(self, words: int) -> int:
-        """An estimate for one call."""
-        return 60 + words * (2 * GROUP + 1)
+    def item_cycles(self, input_rows: tuple[int, ...], groups: int, parts: int) -> list[int]:
+        words = ceil_div(len(input_rows) * self.input.row_bytes // WORD, parts)
+        return [60 + words * (2 * GROUP + 1)] * parts
 
     def assembly(self, name: str) -> str:
         code = Function(name, "(input, taps, sums, words): adds to four 32-bit sums.")

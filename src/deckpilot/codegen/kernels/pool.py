@@ -1,26 +1,60 @@
 """Max pooling on its own: one output pixel, from the part of its window that holds input."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from deckpilot.codegen.kernels.assembler import Function
-from deckpilot.codegen.layout import WORD, Layout
-from deckpilot.graph.ir import SIGNED, MaxPool
+from deckpilot.codegen.kernels.kernel import Kernel, Reach, Site
+from deckpilot.codegen.layout import WORD, ceil_div
+from deckpilot.graph.ops.pool import MaxPool
+from deckpilot.graph.tensor import SIGNED
 
 
 @dataclass(frozen=True)
-class PoolKernel:
+class PoolKernel(Kernel):
     layer: MaxPool
-    input: Layout
-    output: Layout
+
+    OPERATORS, TILE, NAME, READS_IMAGE = (MaxPool,), (WORD, 1, 4), "pool", True
+    ITEM = """
+typedef void pool_fn(const uint8_t *input, int columns, uint8_t *output, int rows);
+
+INLINE void pool_item(const stage_t *stage, const step_t *step, int row, int part,
+                      pool_fn *kernel) {
+    const tensor_t *input = &stage->inputs[0], *output = &stage->output;
+    const range_t window = under(&input->down, (range_t){step->rows.first + row, 1});
+    const range_t rows = clipped(window, input->rows);
+    const range_t pixels = share(output->columns, stage->row_parts, part);
+    const int border = input->is_image ? stage->across.before : 0;
+    for (int pixel = pixels.first; pixel < pixels.first + pixels.count; pixel++) {
+        const range_t columns = clipped(under(&stage->across, (range_t){pixel, 1}), input->columns);
+        kernel(input_row(stage, step, 0, rows.first) +
+                   (border + columns.first) * input->pixel_bytes,
+               columns.count, output_row(stage, step, row) + pixel * output->pixel_bytes,
+               rows.count);
+    }
+}
+"""
+
+    @classmethod
+    def chosen(cls, site: Site) -> Sequence[Kernel]:
+        [layer] = site.layers
+        return [cls(*site.layouts(layer.window), layer)]
+
+    @property
+    def reaches(self) -> tuple[Reach, ...]:
+        return (Reach.of(self.layer.window, 0),)
+
+    @property
+    def across(self) -> Reach:
+        return Reach.of(self.layer.window, 1)
 
     def weights(self) -> bytes:
         return b""
 
-    def cycles(self, pixels: int) -> int:
-        """An estimate for that many calls."""
-        rows, columns = self.layer.window.size
-        words = self.output.pixel_bytes // WORD
-        return pixels * (30 + words * (10 + rows * (4 + 3 * columns)))
+    def item_cycles(self, input_rows: tuple[int, ...], groups: int, parts: int) -> list[int]:
+        (rows, columns), words = self.layer.window.size, self.output.pixel_bytes // WORD
+        pixel = 30 + words * (10 + rows * (4 + 3 * columns))
+        return [ceil_div(self.output.shape.width, parts) * pixel] * len(input_rows) * parts
 
     def assembly(self, name: str) -> str:
         """On the image, a word may run into the next pixel; that lands in the extra channels."""

@@ -13,8 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot.codegen.kernels.assembler import Function
-from deckpilot.graph import ranges
-from deckpilot.graph.ir import SIGNED, UNSIGNED, Bounds, Conv
+from deckpilot.graph.ir import overflow_error
+from deckpilot.graph.ops.conv import Conv, accumulator_range
+from deckpilot.graph.requant import Requant
+from deckpilot.graph.tensor import SIGNED, UNSIGNED, Bounds, are_within
 
 _CLAMPED_SHIFT_LIMIT = 24  # 256 << 24 is the end of 32 unsigned bits
 _SPLIT_SHIFT = 21
@@ -27,16 +29,16 @@ def clip_mnemonic(bounds: Bounds) -> str:
 
 @dataclass(frozen=True)
 class Requantiser:
-    layer: Conv
+    layer: Conv[Requant]
     source: Bounds
 
     @cached_property
     def table(self) -> NDArray[np.int32]:
         """The words that `emit` reads, a row for each channel."""
-        requant = self.layer.requant
-        if ranges.fits_32_bits(self.layer, self.source):
+        requant, sums = self.layer.requant, accumulator_range(self.layer.weights, self.source)
+        if requant.fits_32_bits(sums):
             return np.stack([requant.k, requant.b], axis=1).astype("<i4")
-        ends = (end.tolist() for end in ranges.accumulator_range(self.layer.weights, self.source))
+        ends = (end.tolist() for end in sums)
         channels = zip(requant.k.tolist(), requant.b.tolist(), *ends, strict=True)
         rows = [self._clamped(*channel) for channel in channels]
         gentle = all(abs(k) <= 1 << requant.shift for _, _, k, _ in rows)
@@ -75,8 +77,8 @@ class Requantiser:
     def _split(self, start: int, stop: int, k: int, b: int) -> tuple[int, ...]:
         (k_high, k_low), (b_high, b_low) = (divmod(value, 1 << self._low_bits) for value in (k, b))
         totals = [(k_low * x + b_low, (k * x + b) >> self._low_bits) for x in (start, stop)]
-        if not ranges.are_within(32, np.array(totals, object)):
-            raise ranges.overflow_error(self.layer.name)
+        if not are_within(32, np.array(totals, object)):
+            raise overflow_error(self.layer.name)
         return start, stop, k_low, b_low, k_high, b_high
 
     def emit(

@@ -6,27 +6,81 @@ streams every channel's weights past them. It pools the raw sums and requantises
 exact because requantisation never decreases.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from deckpilot.codegen.kernels.assembler import IMMEDIATE_MAX, REGISTERS, Function
+from deckpilot.codegen.kernels.kernel import Kernel, Reach, Site
 from deckpilot.codegen.kernels.requant import TEMPORARIES, Requantiser
-from deckpilot.codegen.layout import WORD, Layout, pad_axis
-from deckpilot.graph.ir import Conv, MaxPool, Padding, Window
+from deckpilot.codegen.layout import WORD, ceil_div, pad_axis
+from deckpilot.gap8.chip import CORES
+from deckpilot.graph.ops.conv import Conv
+from deckpilot.graph.ops.pool import MaxPool
+from deckpilot.graph.requant import Requant
+from deckpilot.graph.tensor import UNSIGNED
+from deckpilot.graph.window import Padding, Window
 
 Place = tuple[int, int]  # a row of the patch, and a byte of the window in that row
 Taps = tuple[Place | None, ...]  # the weight that each byte of a word meets, if any
 _OTHER_REGISTERS = 6  # four arguments and two weights
+_RUNS = 2  # for each core, so that transfers can start between them
 
 
 @dataclass(frozen=True)
-class StemKernel:
-    conv: Conv
+class StemKernel(Kernel):
+    conv: Conv[Requant]
     pool: MaxPool
-    input: Layout
-    output: Layout
+
+    OPERATORS, TILE, NAME = (Conv, MaxPool), (WORD, 1, 4), "stem"
+    IS_SPECIAL = READS_IMAGE = IS_SHARED_WHOLE = True
+    ITEM = """
+typedef void stem_fn(const uint8_t *input, const uint8_t *taps, uint8_t *output, int pixels);
+
+/* A run of the band's pooled pixels, with all their channels. A core's runs are neighbours, so
+ * that the cores differ by one pixel at most. */
+INLINE void stem_item(const stage_t *stage, const step_t *step, int row, int part,
+                      stem_fn *kernel) {
+    const tensor_t *image = &stage->inputs[0];
+    const unsigned columns = stage->output.columns, runs = stage->row_parts / GAP8_CORES;
+    range_t pixels = share(step->rows.count * columns, stage->row_parts,
+                           part % GAP8_CORES * runs + part / GAP8_CORES);
+    while (pixels.count) {
+        row = pixels.first / columns;
+        const int column = pixels.first % columns, count = smaller(pixels.count, columns - column);
+        const range_t window = under(&image->down, (range_t){step->rows.first + row, 1});
+        kernel(input_row(stage, step, 0, window.first) +
+                   column * stage->across.stride * image->pixel_bytes,
+               step->weights, step->output + pixels.first * stage->output.pixel_bytes, count);
+        pixels = (range_t){pixels.first + count, pixels.count - count};
+    }
+}
+"""
+
+    @classmethod
+    def chosen(cls, site: Site) -> Sequence[Kernel]:
+        if not site.reads_image or site.inputs[0].bounds != UNSIGNED:
+            return []
+        conv, pool = site.layers[0].spelled_out(site.inputs[0]), site.layers[1]
+        kernel = cls(*site.layouts(conv.window), conv, pool)
+        return [kernel] * kernel.is_possible
+
+    @property
+    def reaches(self) -> tuple[Reach, ...]:
+        return (Reach.of(self.window, 0),)
+
+    @property
+    def across(self) -> Reach:
+        return Reach.of(self.window, 1)
+
+    @property
+    def fill(self) -> tuple[int, ...]:
+        return self.conv.fill if any(self.conv.fill) else ()
+
+    def row_parts(self, band_rows: int) -> int:
+        return CORES * _RUNS
 
     @property
     def window(self) -> Window:
@@ -45,8 +99,7 @@ class StemKernel:
         never_decreases = self.conv.requant.k.min() >= 0
         has_temporaries = rows * columns >= TEMPORARIES - 2
         has_registers = (len(self._words) + rows) * columns + _OTHER_REGISTERS <= REGISTERS
-        is_in_reach = self.window.size[0] * self.input.row_bytes <= IMMEDIATE_MAX
-        return bool(never_decreases and has_temporaries and has_registers and is_in_reach)
+        return bool(never_decreases and has_temporaries and has_registers)
 
     def weights(self) -> bytes:
         """For each channel: its weights in the order of `_products`, then its requantisation."""
@@ -57,12 +110,13 @@ class StemKernel:
         channels = np.hstack([np.stack(taps, axis=1), self._requantiser.table.view(np.int8)])
         return pad_axis(channels, 0, self.output.pixel_bytes).tobytes()
 
-    def cycles(self, pixels: int) -> int:
-        """An estimate for one call."""
+    def item_cycles(self, input_rows: tuple[int, ...], groups: int, parts: int) -> list[int]:
+        pixels = ceil_div(len(input_rows) * self.output.shape.width, CORES)
         rows, columns = self.pool.window.size
         dots = sum(map(len, self._products.values())) * columns
         channel = dots + len(self._products) + rows * columns + 5
-        return 60 + pixels * (3 * len(self._words) * columns + channel * self.output.pixel_bytes)
+        pixel = 3 * len(self._words) * columns + channel * self.output.pixel_bytes
+        return [(60 + pixels * pixel) // _RUNS] * parts
 
     @cached_property
     def _requantiser(self) -> Requantiser:
@@ -129,20 +183,30 @@ class StemKernel:
     def _gather(
         self, code: Function, source: str, patch: list[list[str]], spare: list[str]
     ) -> None:
-        step = self.conv.window.stride[1] * self.input.pixel_bytes
+        step, moved = self.conv.window.stride[1] * self.input.pixel_bytes, 0
+
+        def load(kind: str, register: str, offset: int) -> None:
+            """On a wide image, the pointer moves to where the offset is in reach."""
+            nonlocal moved
+            if abs(offset - moved) > IMMEDIATE_MAX:
+                code.add_constant(source, offset - moved, register)
+                moved = offset
+            code.emit(kind, register, f"{offset - moved}({source})")
+
         for word, registers in zip(self._words, patch, strict=True):
             for column, register in enumerate(registers):
                 offsets = [row * self.input.row_bytes + byte + column * step for row, byte in word]
                 if offsets == list(range(offsets[0], offsets[0] + WORD)):
-                    code.emit("lw", register, f"{offsets[0]}({source})")
+                    load("lw", register, offsets[0])
                     continue
                 holders = [register, *spare]
                 for holder, offset in zip(holders, offsets, strict=False):
-                    code.emit("lbu", holder, f"{offset}({source})")
+                    load("lbu", holder, offset)
                 if len(word) > 1:
                     code.emit("pv_packlo_b", register, holders[1], holders[0])
                 if len(word) > 2:
                     code.emit("pv_packhi_b", register, holders[3], holders[2])
+        code.add_constant(source, -moved, spare[0])
 
     def _multiply(
         self,

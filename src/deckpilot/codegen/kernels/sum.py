@@ -1,38 +1,64 @@
 """A residual addition, or a rescaling: a quarter of a row's channels, one after another."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from deckpilot.codegen.kernels.assembler import Function
+from deckpilot.codegen.kernels.kernel import Kernel, Site
 from deckpilot.codegen.kernels.requant import clip_mnemonic
 from deckpilot.codegen.layout import Layout, pad_axis
-from deckpilot.graph.ir import SIGNED, WIDE, Sum
+from deckpilot.graph.ops.sum import Sum
+from deckpilot.graph.requant import Requant
+from deckpilot.graph.tensor import WIDE
 
 ROW_PARTS = 4
 
 
 @dataclass(frozen=True)
-class SumKernel:
-    layer: Sum
-    inputs: tuple[Layout, ...]
-    output: Layout
+class SumKernel(Kernel):
+    layer: Sum[Requant]
+
+    OPERATORS, TILE, NAME = (Sum,), (ROW_PARTS, 1, 1), "sum"
+    ITEM = """
+typedef uint8_t sum_fn(const uint8_t *input, const uint8_t *table, uint8_t *output,
+                       const uint8_t *addend);
+
+/* A quarter of the channels of one row. Each quarter has a byte of a wide row's last word. */
+INLINE void sum_item(const stage_t *stage, const step_t *step, int row, int part, sum_fn *kernel,
+                     int addend) {
+    const int channel = part * (stage->output.pixel_bytes / stage->row_parts);
+    uint8_t *output = output_row(stage, step, row);
+    const uint8_t has_excess =
+        kernel(input_row(stage, step, 0, step->rows.first + row) + channel,
+               step->weights + part * (stage->weights.group_bytes / stage->row_parts),
+               output + channel, input_row(stage, step, addend, step->rows.first + row) + channel);
+    if (stage->output.is_wide)
+        output[stage->output.row_bytes - stage->row_parts + part] = has_excess;
+}
+"""
+
+    @classmethod
+    def chosen(cls, site: Site) -> Sequence[Kernel]:
+        return [cls(*site.layouts(), site.layers[0])]
 
     @property
-    def input(self) -> Layout:
-        return self.inputs[0]
+    def arguments(self) -> dict[str, object]:
+        return {"addend": len(self.inputs) - 1}
+
+    def row_parts(self, band_rows: int) -> int:
+        return ROW_PARTS
 
     def weights(self) -> bytes:
         """For each channel: each input's k, then b."""
         table = np.vstack([self.layer.requant.k, self.layer.requant.b]).T.astype("<i4")
         return pad_axis(table, 0, self.output.pixel_bytes).tobytes()
 
-    def cycles(self, pixels: int) -> int:
-        """An estimate for one call."""
+    def item_cycles(self, input_rows: tuple[int, ...], groups: int, parts: int) -> list[int]:
         wide = sum(layout.is_wide for layout in (*self.inputs, self.output, self.output))
-        return 40 + self.output.pixel_bytes // ROW_PARTS * (
-            10 + pixels * (4 + 2 * len(self.inputs) + 3 * wide)
-        )
+        channel = 10 + self.output.shape.width * (4 + 2 * len(self.inputs) + 3 * wide)
+        return [40 + self.output.pixel_bytes // parts * channel] * len(input_rows) * parts
 
     def assembly(self, name: str) -> str:
         code = Function(
@@ -85,7 +111,7 @@ class _Term:
             self.pointers.append(excess)
 
     def load(self, code: Function, scratch: str) -> None:
-        kind, step = "lb" if self.layout.bounds == SIGNED else "lbu", self.layout.pixel_bytes
+        kind, step = self.layout.load_byte, self.layout.pixel_bytes
         code.load_next(kind, self.value, self.pointers[0], step, scratch)
         if self.layout.is_wide:
             code.load_next(kind, self.extra, self.pointers[1], step, scratch)

@@ -5,6 +5,6 @@ scales and zero points. `table.py` has a row for each operator.
 """
 
 from deckpilot.frontends.tflite.file import is_tflite
-from deckpilot.frontends.tflite.translate import UnsupportedTfliteError, tflite_to_onnx
+from deckpilot.frontends.tflite.translate import tflite_to_onnx
 
-__all__ = ["UnsupportedTfliteError", "is_tflite", "tflite_to_onnx"]
+__all__ = ["is_tflite", "tflite_to_onnx"]

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 import onnx
 
-from deckpilot.errors import DeckpilotError
+from deckpilot.frontends import ObstaclesError
 from deckpilot.frontends.tflite import rewrites
 from deckpilot.frontends.tflite.file import (
     NUMBER_TYPES,
@@ -38,15 +38,6 @@ _REMEDIES = {
     r"": "replace the layer, or end the model before it and do the rest on the host",
 }
 _PLUMBING = ("Transpose", "Reshape", "Identity", "QuantizeLinear", "DequantizeLinear")
-
-
-class UnsupportedTfliteError(DeckpilotError):
-    """Everything in a file that cannot be translated, each with its remedy."""
-
-    def __init__(self, problems: list[str]) -> None:
-        more = [f"And {len(problems) - 20} more"] if len(problems) > 20 else []
-        super().__init__(". ".join(problems[:20] + more))
-        self.problems = problems
 
 
 def tflite_to_onnx(data: bytes) -> onnx.ModelProto:
@@ -92,7 +83,7 @@ class _Translation:
         for operator, name in zip(self.file.operators, names, strict=True):
             self.translate(operator, name)
         if self.obstacles:
-            raise UnsupportedTfliteError(
+            raise ObstaclesError(
                 [f"{kind} ({_few(at)}): {why}" for (kind, why), at in self.obstacles.items()]
             )
         inputs = [self.state.values[index] for index in self.file.inputs]

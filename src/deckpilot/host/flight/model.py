@@ -9,7 +9,7 @@ from deckpilot.errors import DeckpilotError, naming
 from deckpilot.firmware.config import can_follow, traits_of
 from deckpilot.firmware.messages import Trait
 from deckpilot.firmware.wifi import build_id_of
-from deckpilot.graph.onnx_file import signature_of
+from deckpilot.graph.onnx.file import signature_of
 from deckpilot.host.flash import read_image
 
 

@@ -17,7 +17,7 @@ from deckpilot.evaluate.models import load_model, load_network
 from deckpilot.evaluate.profile import LayerProfile, profile
 from deckpilot.files import FolderKind, replacing_folder
 from deckpilot.gap8.chip import CLUSTER_MAX_HZ
-from deckpilot.graph.session import Session
+from deckpilot.graph.onnx.session import Session
 from deckpilot.graph.states import states_for
 from deckpilot.report.page import Picture, Section, Table, write_page
 from deckpilot.report.plots import stacked_bars

@@ -1,0 +1,106 @@
+"""Everything that stands between a model and a flash image, without images or a compiler."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from onnx import ModelProto
+
+from deckpilot.choices import Camera, View
+from deckpilot.codegen.build import BuildOptions, plan_build
+from deckpilot.codegen.plan import MemoryPlan
+from deckpilot.errors import DeckpilotError
+from deckpilot.evaluate.models import load_model
+from deckpilot.firmware.config import frame_of, unsuitabilities
+from deckpilot.frontends import ObstaclesError
+from deckpilot.frontends.onnx import read_graph
+from deckpilot.frontends.quantised import refuse_foreign_integers
+from deckpilot.frontends.scaling import UNSTATED, InputScaling
+from deckpilot.gap8 import chip
+from deckpilot.graph.ir import Network
+from deckpilot.graph.onnx.file import is_integer_model, signature_of
+from deckpilot.graph.onnx.read import network_from_onnx
+from deckpilot.graph.signature import Signature
+from deckpilot.quantize.calibration import sketched
+
+# Measured on builds: the application's code and variables, and what describes and drives a stage.
+_APP_LOADED_BYTES, _APP_VARIABLE_BYTES, _STAGE_BYTES, _INSTRUCTION_BYTES = 19_000, 7_500, 150, 4
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The figures are estimates, and None where a problem hides them."""
+
+    problems: list[str]
+    macs: int | None = None
+    cycles: int | None = None
+    l1_bytes: int | None = None
+    l2_bytes: int | None = None  # of the flash image, with one frame of the camera
+    takes_colour: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def check(
+    path: Path,
+    options: BuildOptions = BuildOptions(),
+    view: View | None = None,
+    scaling: InputScaling = UNSTATED,
+) -> Verdict:
+    """A file that is no model at all is an error. Any other obstacle is one of the `problems`."""
+    try:
+        model = load_model(path, view, scaling=scaling)
+    except DeckpilotError as error:
+        if not (problems := _listed(error)):
+            raise
+        return Verdict(problems)
+    signature = signature_of(model)
+    problems = unsuitabilities(signature, Camera.GREY)
+    try:
+        network = _network(model, scaling)
+    except DeckpilotError as error:
+        return Verdict([*(_listed(error) or [str(error)]), *problems])
+    try:
+        plan, _ = plan_build(network, options)
+    except DeckpilotError as error:
+        return Verdict([str(error), *problems], network.macs)
+    loaded, l2_bytes = _image_sizes(plan, signature)
+    for what, needed, room in (
+        ("weights and code", loaded, chip.BOOTLOADER_L2_LIMIT - chip.L2_BASE),
+        ("weights, code, maps and camera frame", l2_bytes, chip.L2_BYTES),
+    ):
+        if needed > room:
+            problems.append(
+                f"the flash image's {what} take about {needed:,} bytes, and {room:,} fit; "
+                "use fewer channels or a smaller input"
+            )
+    cycles = sum(planned.cycles for planned in plan.stages)
+    return Verdict(
+        problems, network.macs, cycles, plan.l1_bytes, l2_bytes, signature.image_shape[0] == 3
+    )
+
+
+def _network(model: ModelProto, scaling: InputScaling) -> Network:
+    if is_integer_model(model):
+        return network_from_onnx(model)
+    refuse_foreign_integers(model, scaling)
+    return sketched(read_graph(model))
+
+
+def _image_sizes(plan: MemoryPlan, signature: Signature) -> tuple[int, int]:
+    """The bytes that the bootloader loads, and all that the program takes of L2."""
+    loaded = _APP_LOADED_BYTES
+    for stage in (planned.tiling.stage for planned in plan.stages):
+        code = _INSTRUCTION_BYTES * stage.kernel.assembly("kernel").count("\n")
+        loaded += len(stage.weights) + code + _STAGE_BYTES
+    pixels = math.prod(frame_of(signature) or (0,)) + math.prod(signature.image_shape)
+    return loaded, loaded + _APP_VARIABLE_BYTES + plan.l2_scratch_bytes + pixels
+
+
+def _listed(error: BaseException | None) -> list[str]:
+    """The obstacles that a front end found, however their error was renamed since."""
+    while error and not isinstance(error, ObstaclesError):
+        error = error.__cause__
+    return error.problems if isinstance(error, ObstaclesError) else []

@@ -1,0 +1,105 @@
+"""The operators that mix many values into each result: linear layers, sums, maxima and softmax."""
+
+import math
+
+import numpy as np
+
+from deckpilot.errors import DeckpilotError
+from deckpilot.frontends.onnx import float_steps
+from deckpilot.frontends.onnx.context import Context, bias_of, layer_name, weights_of
+from deckpilot.frontends.onnx.elementwise import add
+from deckpilot.frontends.onnx.tracing import Traced
+from deckpilot.frontends.walker import Node
+from deckpilot.graph import tail
+from deckpilot.graph.ops.conv import Conv
+from deckpilot.graph.requant import Affine
+from deckpilot.graph.window import Window
+
+
+def fully_connected(context: Context, node: Node) -> Traced:
+    x, given, name = context.tail.traced(node.inputs[0]), node.attributes, layer_name(node)
+    matrix = weights_of(node, 1)
+    weights = (matrix if given.get("transB") else matrix.T) * np.float32(given.get("alpha", 1))
+    bias = bias_of(node, len(weights)) * np.float32(given.get("beta", 1))
+    if given.get("transA") or weights.shape[1:] != x.shape[-1:]:
+        raise DeckpilotError("its input is not one row for each image; flatten it first")
+    if x.labels.size != x.shape[-1]:
+        return _on_each_pixel(
+            context, x, Conv(name, weights[..., None, None], Window((1, 1)), Affine.adding(bias))
+        )
+    # W (features, states) = W_f features + W_s states, and only the first term is integer.
+    owners, shape, terms = np.minimum(x.sources, 0), (*x.shape[:-1], len(weights)), []
+    for owner in np.unique(owners):
+        part, columns = Traced(x.labels.ravel()[owners == owner]), weights[:, owners == owner]
+        if owner < 0:
+            term = context.features.linear(name, part, columns, bias)
+        else:
+            term = context.tail.add(tail.Dense(context.tail.vector(part), columns, bias), shape)
+        terms.append(Traced(term.labels.reshape(shape)))
+        bias = np.zeros_like(bias)
+    result = terms[0]
+    for term in terms[1:]:
+        result = add(context, node, result, term) or context.tail.elementwise("Add", result, term)
+    return result
+
+
+def _on_each_pixel(context: Context, x: Traced, layer: Conv[Affine]) -> Traced:
+    """A linear layer on the last axis, which must be a map's channels."""
+    features, pixels = context.features, x.labels.reshape(-1, x.shape[-1]).T
+    sides = features.shape(x.tensors[0])[1:] if x.tensors else ()
+    sides = sides if math.prod(sides) == pixels.shape[1] else (1, pixels.shape[1])
+    tensor = features.tensor(layer.name, Traced(pixels.reshape(1, -1, *sides)))
+    outputs = features.traced(features.conv(layer, tensor)).labels
+    return Traced(outputs.reshape(len(layer.weights), -1).T.reshape(*x.shape[:-1], -1))
+
+
+def reduce(context: Context, node: Node) -> Traced:
+    """ReduceSum, ReduceMean, ReduceMax and ArgMax."""
+    x, given, name = context.tail.traced(node.inputs[0]), node.attributes, layer_name(node)
+    rank, is_index = len(x.shape), node.operator == "ArgMax"
+    listed = [given.get("axis", 0)] if is_index else list(np.ravel(node.given(1, "axes", [])))
+    if not listed and given.get("noop_with_empty_axes"):
+        return x
+    node.expect(select_last_index=0)
+    axes = sorted(int(axis) % rank for axis in listed or range(rank))
+    if context.feeds_layers(node):
+        x = context.features.held(name, x) or x
+    groups = _grouped(x, axes)
+    result = None if is_index else context.features.reduce(name, node.operator, groups)
+    if result is None:
+        context.allow_float(node, x)
+        result = _reduced(context, node.operator, groups)
+    kept = result.labels.reshape([1 if n in axes else size for n, size in enumerate(x.shape)])
+    return Traced(kept if given.get("keepdims", 1) else kept.squeeze(tuple(axes)))
+
+
+def softmax(context: Context, node: Node) -> Traced:
+    """And LogSoftmax."""
+    x, flattens, do = context.tail.traced(node.inputs[0]), node.opset < 13, context.tail.elementwise
+    context.allow_float(node, x)
+    axis = node.attributes.get("axis", 1 if flattens else -1) % len(x.shape)
+    axes = list(range(axis, len(x.shape))) if flattens else [axis]
+    groups = _grouped(x, axes)
+    lowered = do("Sub", groups, _reduced(context, "ReduceMax", groups))
+    powers = do("Exp", lowered)
+    total = _reduced(context, "ReduceSum", powers)
+    is_plain = node.operator == "Softmax"
+    result = (
+        do("Div", powers, total) if is_plain else do("Sub", lowered, float_steps.log(do, total))
+    )
+    order = _grouped(Traced.of(0, x.shape), axes).elements
+    return Traced(result.labels.ravel()[np.argsort(order)].reshape(x.shape))
+
+
+def _reduced(context: Context, operator: str, groups: Traced) -> Traced:
+    """Each row of `groups` as one float value."""
+    builder, (rows, length) = context.tail, groups.shape
+    if operator == "ReduceMean":
+        return builder.elementwise("Div", _reduced(context, "ReduceSum", groups), length)
+    return builder.add(tail.Reduce(operator, builder.vector(groups), rows), (rows, 1))
+
+
+def _grouped(x: Traced, axes: list[int]) -> Traced:
+    """With one row for each set of elements that differ only along `axes`."""
+    last = np.moveaxis(x.labels, axes, range(-len(axes), 0))
+    return Traced(last.reshape(-1, math.prod(x.shape[axis] for axis in axes)))

@@ -1,0 +1,1 @@
+"""ONNX files: reading and writing ours, what any file says of itself, and running one."""

@@ -1,0 +1,49 @@
+"""Every operator through every one of its parts, at the edges of its kernel's tile."""
+
+import numpy as np
+import pytest
+
+from agreement import assert_all_agree
+from deckpilot.codegen.kernels import Kernel
+from deckpilot.codegen.stages import lower
+from deckpilot.graph.ops.operator import Operator
+from deckpilot.graph.ops.pixels import Pixels
+from deckpilot.graph.tensor import SUMS
+from random_graphs import Builder
+from random_operators import MAKERS, POINT, conv, head
+
+GENERAL = [kernel for kernel in Kernel.ALL if not kernel.IS_SPECIAL]
+
+
+def edges(kernel):
+    """One, and below, at and above the tile and several tiles."""
+    sides = [(1, max(side - 1, 1), side, side + 1, 2 * side + 1, 4 * side) for side in kernel.TILE]
+    return [(sides[0][n], sides[1][(n + 2) % 6], sides[2][5 - n]) for n in range(6)]
+
+
+def test_each_operator_has_a_general_kernel_and_a_random_maker():
+    assert {kernel.OPERATORS for kernel in GENERAL} == {(kind,) for kind in Operator.KINDS.values()}
+    assert set(MAKERS) == set(Operator.KINDS.values())
+
+
+@pytest.mark.parametrize("kernel", GENERAL, ids=lambda kernel: kernel.NAME)
+def test_at_the_edges_of_the_tile(kernel, tmp_path):
+    """One network holds them all, side by side, since compiling takes the time."""
+    builder, ends = Builder(0, (2, 16, 40)), []
+    for channels, rows, columns in edges(kernel):
+        corner = builder.add(cropping(rows, columns), 0)
+        last = MAKERS[kernel.OPERATORS[0]](builder, conv(builder, corner, POINT, channels))
+        ends.append(last if builder.tensors[last].bounds == SUMS else head(builder, last))
+    network = builder.network(ends)
+    assert kernel in {type(stage.kernel) for stage in lower(network)}
+    assert_all_agree(network, tmp_path)
+
+
+def cropping(rows, columns):
+    return Pixels("corner", np.arange(rows), np.arange(columns))
+
+
+@pytest.mark.parametrize("base", [Operator, Kernel])
+def test_a_missing_part_fails_as_the_class_is_defined(base):
+    with pytest.raises(TypeError, match="Unfinished lacks"):
+        type("Unfinished", (base,), {})
