@@ -20,8 +20,6 @@ from front_end import export, scenes
 
 # Their layers that compute, without the last softmax, which runs in float.
 LAYERS = {"vww_96_int8": 29, "pretrainedResnet_quant": 14, "kws_ref_model": 11, "ad01_int8": 10}
-# On one wake-word input we lie a step further from the reference than LiteRT's XNNPACK kernels do.
-STEPS = MLPERF | {"vww_96_int8": 7}
 SHAPE = (3, 20, 24)
 
 
@@ -35,7 +33,7 @@ def test_mlperf_tiny_follows_litert(shared, name):
         assert max(errors.values()) <= 1
     step = np.ptp(rows["outputs"]) / np.ptp(rows["integers"].astype(int))
     for x, theirs in zip(rows["inputs"], rows["outputs"], strict=True):
-        assert np.abs(np.rint((model.run(x).output - theirs) / step)).max() <= STEPS[name]
+        assert np.abs(np.rint((model.run(x).output - theirs) / step)).max() <= MLPERF[name]
 
 
 @pytest.mark.parametrize("name", ["kws_ref_model", "ad01_int8"])
