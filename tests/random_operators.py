@@ -8,6 +8,7 @@ from deckpilot.graph.ops.blend import Blend
 from deckpilot.graph.ops.channels import Channels
 from deckpilot.graph.ops.conv import Conv, accumulate
 from deckpilot.graph.ops.head import Head
+from deckpilot.graph.ops.maximum import Maximum
 from deckpilot.graph.ops.pixels import FILLED, Pixels
 from deckpilot.graph.ops.pool import MaxPool
 from deckpilot.graph.ops.product import Product
@@ -129,12 +130,27 @@ def table(builder, source):
     return builder.add(Table(builder.name, values, bounds), source)
 
 
-def product(builder, source):
-    random, source = builder.random, _bytes(builder, source)
+def _partner(builder, source):
+    """A tensor that can be repeated to the source's shape."""
+    random = builder.random
     channels, *sides = builder.shape(source)
     pooled = Window(tuple(random.choice((1, side)) for side in sides))
     smaller = builder.add(Blend.of(builder.name, *map(_means, pooled.size, sides)), source)
-    factor = conv(builder, smaller, POINT, random.choice((1, channels, channels)))
+    return conv(builder, smaller, POINT, random.choice((1, channels, channels)))
+
+
+def maximum(builder, source):
+    source = _bytes(builder, source)
+    channels, other = builder.shape(source)[0], _partner(builder, source)
+    alignment = builder.arrays.integers([[1], [-90_000]], [[2048], [9000]], (2, 2, channels))
+    k, b = builder.arrays.integers((-200, -(2**24)), (900, 2**24), (channels, 2)).T
+    requant = Requant(k, b, 20, builder.random.choice(BYTES))
+    return builder.add(Maximum(builder.name, requant, alignment), source, other)
+
+
+def product(builder, source):
+    random, source = builder.random, _bytes(builder, source)
+    channels, factor = builder.shape(source)[0], _partner(builder, source)
     zeros = tuple(random.choice((0, 0, 37)) for _ in range(2))
     k, b = builder.arrays.integers((-200, -(2**20)), (900, 2**20), (channels, 2)).T
     requant = Requant(k, b, 16, random.choice(BYTES))
@@ -193,6 +209,7 @@ MAKERS = {
     Sum: residual,
     Table: table,
     Product: product,
+    Maximum: maximum,
     Channels: channels,
     Pixels: pixels,
     Blend: blend,

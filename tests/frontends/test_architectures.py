@@ -19,7 +19,7 @@ from deckpilot.quantize.post_training import measure_error, quantize
 from float_networks import function
 from front_end import export, scenes
 
-SHAPE, TO_ONE = (3, 16, 20), InputScaling(1 / 255)
+SHAPE, CENTRED = (3, 16, 20), InputScaling(1 / 127.5, 1)
 
 
 class Joined(nn.Module):
@@ -56,6 +56,7 @@ MIDDLES = {
         Joined(torch.mul, nn.Sequential(nn.AdaptiveAvgPool2d(1), conv(1), nn.Hardsigmoid()))
     ],
     "spatial attention": lambda: [Joined(lambda x, y: x * y.sigmoid(), nn.Conv2d(8, 1, 1))],
+    "maximum": lambda: [Joined(torch.maximum, conv(3, 1, 1))],
     "nearest": lambda: [nn.Upsample(scale_factor=2)],
     "bilinear": lambda: [nn.Upsample((13, 17), mode="bilinear")],
     "transposed": lambda: [nn.ConvTranspose2d(8, 8, 4, 2, 1), nn.ReLU()],
@@ -70,8 +71,8 @@ def assert_follows(module, folder, tolerance=0.06):
         if isinstance(part, nn.Conv1d | nn.Conv2d | nn.ConvTranspose2d):
             nn.init.kaiming_normal_(part.weight)
     model = export(module.eval(), SHAPE, opset_version=17)
-    network = quantize(model, scenes(16, SHAPE), TO_ONE)
-    errors = measure_error(model, network, scenes(16, SHAPE, seed=1), TO_ONE)
+    network = quantize(model, scenes(16, SHAPE), CENTRED)
+    errors = measure_error(model, network, scenes(16, SHAPE, seed=1), CENTRED)
     spread = np.mean([error.spread for error in errors])
     assert np.mean([error.mean for error in errors]) < tolerance * spread
     assert_all_agree(network, folder)

@@ -18,12 +18,13 @@ from deckpilot.frontends.onnx.features import Joining
 from deckpilot.frontends.onnx.tracing import Traced, Value
 from deckpilot.frontends.walker import Node
 from deckpilot.graph import tail
+from deckpilot.graph.ops.maximum import Maximum
 from deckpilot.graph.ops.product import Product
 from deckpilot.graph.tensor import Values
 
 _NO_LIMIT = 1e30
 # The layers for operators on two maps that are not functions of one.
-ON_TWO_MAPS: dict[str, Joining] = {"Mul": Product}
+ON_TWO_MAPS: dict[str, Joining] = {"Mul": Product, "Max": Maximum}
 
 
 def _on_arrays(operator: str, *values: Any) -> Any:
