@@ -65,10 +65,10 @@ def bad(work):
     model = untrained(Architecture("160x16"), 0)
     model.conv.weight.data[0] = torch.nan
     save_checkpoint(model, work / "nan.pt")
-    run("export", work / "model.pt", "-o", work / "tanh.onnx")
-    graph = onnx.load(work / "tanh.onnx")
-    next(node for node in graph.graph.node if node.op_type == "Relu").op_type = "Tanh"
-    onnx.save(graph, work / "tanh.onnx")
+    run("export", work / "model.pt", "-o", work / "floor.onnx")
+    graph = onnx.load(work / "floor.onnx")
+    next(node for node in graph.graph.node if node.op_type == "Relu").op_type = "Floor"
+    onnx.save(graph, work / "floor.onnx")
     (work / "empty").mkdir()
     return work
 
@@ -79,10 +79,10 @@ def bad(work):
         ("quantize truncated.pt --calibrate frames -o out.onnx", "truncated.pt: it is truncated"),
         ("quantize foreign.pt --calibrate frames -o out.onnx", "not a Frontnet checkpoint"),
         ("quantize nan.pt --calibrate frames -o out.onnx", "'conv.weight' holds NaN"),
-        ("quantize tanh.onnx --calibrate frames -o out.onnx", "Tanh"),
+        ("quantize floor.onnx --calibrate frames -o out.onnx", "Floor"),
         ("quantize model.pt --calibrate empty -o out.onnx", "empty holds no images"),
         ("quantize q.onnx --calibrate frames -o out.onnx", "int8 already"),
-        ("quantize tanh.onnx --calibrate frames -o tanh.onnx", "is the input model"),
+        ("quantize floor.onnx --calibrate frames -o floor.onnx", "is the input model"),
         ("export model.pt -o model.pt", "must end in .onnx"),
         ("build model.pt -o out", "deckpilot quantize"),
         ("build q.onnx -o out --l1-limit 900", "are lacking; raise the L1 limit"),

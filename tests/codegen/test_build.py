@@ -7,6 +7,7 @@ from agreement import assert_build_agrees
 from deckpilot.codegen.build import build
 from deckpilot.codegen.manifest import Manifest
 from deckpilot.errors import DeckpilotError
+from deckpilot.gap8.program import Program
 from deckpilot.graph import tail
 from deckpilot.graph.requant import Requant
 from deckpilot.graph.signature import Quantity, Signature
@@ -39,7 +40,9 @@ def test_names_cannot_become_code(network, tmp_path):
     )
     build(network, tmp_path / "plain")
     build(renamed, tmp_path / "renamed")
-    assert contents(tmp_path / "plain")["bench.elf"] == contents(tmp_path / "renamed")["bench.elf"]
+    # Kernels are named after their layers, so only the symbols may differ.
+    plain, other = (Program.load(tmp_path / name / "bench.elf") for name in ("plain", "renamed"))
+    assert plain.segments == other.segments
 
 
 def test_every_float_step(network, tmp_path):

@@ -13,7 +13,7 @@ from deckpilot.codegen.stages import Stage
 from deckpilot.gap8.chip import CORES, DMA_BYTES_PER_CYCLE
 
 _STEP_CYCLES = 120  # starting transfers, waiting for them and the barrier
-_PATH_MARGIN = 2.5  # a transfer holds up instruction fetches for twice its own length
+_PATH_MARGIN = 2  # a transfer holds up instruction fetches for twice its own length
 _BAND_ROWS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _TILE_GROUPS = (1, 2, 4, 8, 16, 32)
 
