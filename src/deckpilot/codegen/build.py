@@ -32,14 +32,16 @@ def build(network: Network, folder: Path, options: BuildOptions = BuildOptions()
         return write_build(network, staging, options)
 
 
-def plan_build(network: Network, options: BuildOptions) -> tuple[MemoryPlan, TailSource]:
+def plan_build(
+    network: Network, options: BuildOptions, *, is_hasty: bool = False
+) -> tuple[MemoryPlan, TailSource]:
     if not 0 < options.l1_limit <= chip.L1_FREE_BYTES:
         raise DeckpilotError(f"the L1 limit must be 1 to {chip.L1_FREE_BYTES:,} bytes")
     network.prove_no_overflow()
     stages = lower(network, fuse=options.fuse)
     tail = TailSource() if network.is_dense else write_tail(network, results_of(network, stages))
     _check_l2(stages, scratch_bytes=0)  # before planning, so that a huge model fails at once
-    plan = plan_memory(stages, tail.l1_bytes, options.l1_limit // 4 * 4)
+    plan = plan_memory(stages, tail.l1_bytes, options.l1_limit // 4 * 4, is_hasty=is_hasty)
     _check_l2(stages, plan.l2_scratch_bytes)
     return plan, tail
 

@@ -58,10 +58,11 @@ def emit_sources(network: Network, plan: MemoryPlan, tail: TailSource) -> dict[s
         for index, planned in enumerate(plan.stages)
         if planned.resident_output and planned.tiling.stage.is_result
     }
+    symbols: dict[str, str] = {}
     context = {
         "signature": network.signature,
         "plan": plan,
-        "stages": [_stage_text(plan, index) for index in range(len(plan.stages))],
+        "stages": [_stage_text(plan, index, symbols) for index in range(len(plan.stages))],
         "items": list(dict.fromkeys(kernel.ITEM for kernel in kernels)),
         "most_inputs": max(len(kernel.inputs) for kernel in kernels),
         "tail": tail,
@@ -105,16 +106,18 @@ def _words(data: bytes) -> str:
     return "\n".join("    " + " ".join(words[i : i + 8]) for i in range(0, len(words), 8))
 
 
-def _stage_text(plan: MemoryPlan, index: int) -> _StageText:
+def _stage_text(plan: MemoryPlan, index: int, symbols: dict[str, str]) -> _StageText:
+    """`symbols` names the earlier stages' kernels, by their code. Layers alike share one."""
     tiling = plan.stages[index].tiling
     stage, kernel = tiling.stage, tiling.stage.kernel
     shapes = ("x".join(map(str, layout.shape)) for layout in (stage.input, stage.output))
     summary = f"{' to '.join(shapes)}, {tiling.bands} band(s) x {tiling.tiles} weight tile(s)"
     fields = {name: _initialiser(v) for name, v in _stage_fields(plan, index).items() if v}
     words = re.findall("[A-Za-z0-9]+", stage.name)
-    symbol = "_".join(["network", str(index), *words])[:48]
-    assembly = kernel.assembly(symbol)
-    arguments = [symbol] * bool(assembly) + [
+    own, code = "_".join(["network", str(index), *words])[:48], kernel.assembly("kernel")
+    symbol = symbols.setdefault(code, own)
+    assembly = kernel.assembly(own) if symbol == own else ""
+    arguments = [symbol] * bool(code) + [
         f"/* {name} */ {_initialiser(value)}" for name, value in kernel.arguments.items()
     ]
     return _StageText(

@@ -84,11 +84,14 @@ class _Path(NamedTuple):
     alive: list[Buffer]  # from the latest stage's last step on
 
 
-def plan_memory(stages: Sequence[Stage], tail_bytes: int, l1_limit: int) -> MemoryPlan:
+def plan_memory(
+    stages: Sequence[Stage], tail_bytes: int, l1_limit: int, *, is_hasty: bool = False
+) -> MemoryPlan:
     """With a tail, results stay in L1, with `tail_bytes` after the last. Else they go to L2."""
     last_reader = {source: n for n, stage in enumerate(stages) for source in stage.sources}
     last_reader |= {n: len(stages) for n, stage in enumerate(stages) if stage.is_result}
     beam = [_Path(0, (), [])]
+    paths_kept, layouts_kept = (1, 1) if is_hasty else (_PATHS_KEPT, _LAYOUTS_KEPT)
     for index, stage in enumerate(stages):
         size = stage.output_bytes + tail_bytes * (index == len(stages) - 1)
         output = Buffer(size, 2 * index, 2 * last_reader[index] + 1)
@@ -98,11 +101,11 @@ def plan_memory(stages: Sequence[Stage], tail_bytes: int, l1_limit: int) -> Memo
             search = _StageSearch(stage, output, homes, l1_limit, slots=1)
             if not (by_layout := _extended(beam, search)):
                 raise search.shortage(min(beam, key=_resident_bytes))
-        ranked = [sorted(paths, key=_cycles)[:_PATHS_KEPT] for paths in by_layout.values()]
+        ranked = [sorted(paths, key=_cycles)[:paths_kept] for paths in by_layout.values()]
         ranked.sort(key=lambda paths: paths[0].cycles)
         # The emptiest layout always stays in the beam, so a network that can fit does.
         emptiest = min(ranked, key=lambda paths: _resident_bytes(paths[0]))
-        kept = [paths for paths in ranked[:_LAYOUTS_KEPT] if paths is not emptiest]
+        kept = [paths for paths in ranked[:layouts_kept] if paths is not emptiest]
         beam = [path for paths in (emptiest, *kept) for path in paths]
     best = _compacted(min(beam, key=_cycles).stages)
     spilled = {n: s.tiling.stage for n, s in enumerate(best) if s.resident_output is None}

@@ -8,7 +8,9 @@ from onnx import ModelProto
 
 from deckpilot.choices import Camera, View
 from deckpilot.codegen.build import BuildOptions, plan_build
+from deckpilot.codegen.layout import WORD
 from deckpilot.codegen.plan import MemoryPlan
+from deckpilot.codegen.tail_source import TailSource
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_model
 from deckpilot.firmware.config import frame_of, unsuitabilities
@@ -24,7 +26,7 @@ from deckpilot.graph.signature import Signature
 from deckpilot.quantize.calibration import sketched
 
 # Measured on builds: the application's code and variables, and what describes and drives a stage.
-_APP_LOADED_BYTES, _APP_VARIABLE_BYTES, _STAGE_BYTES, _INSTRUCTION_BYTES = 19_000, 7_500, 150, 4
+_APP_LOADED_BYTES, _APP_VARIABLE_BYTES, _STAGE_BYTES = 22_000, 7_500, 180
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,10 @@ def check(
     except DeckpilotError as error:
         return Verdict([*(_listed(error) or [str(error)]), *problems])
     try:
-        plan, _ = plan_build(network, options)
+        plan, tail = plan_build(network, options, is_hasty=True)
     except DeckpilotError as error:
         return Verdict([str(error), *problems], network.macs)
-    loaded, l2_bytes = _image_sizes(plan, signature)
+    loaded, l2_bytes = _image_sizes(plan, tail, signature)
     for what, needed, room in (
         ("weights and code", loaded, chip.BOOTLOADER_L2_LIMIT - chip.L2_BASE),
         ("weights, code, maps and camera frame", l2_bytes, chip.L2_BYTES),
@@ -89,12 +91,15 @@ def _network(model: ModelProto, scaling: InputScaling) -> Network:
     return sketched(read_graph(model))
 
 
-def _image_sizes(plan: MemoryPlan, signature: Signature) -> tuple[int, int]:
+def _image_sizes(plan: MemoryPlan, tail: TailSource, signature: Signature) -> tuple[int, int]:
     """The bytes that the bootloader loads, and all that the program takes of L2."""
-    loaded = _APP_LOADED_BYTES
-    for stage in (planned.tiling.stage for planned in plan.stages):
-        code = _INSTRUCTION_BYTES * stage.kernel.assembly("kernel").count("\n")
-        loaded += len(stage.weights) + code + _STAGE_BYTES
+    stages = [planned.tiling.stage for planned in plan.stages]
+    lines = sum(code.count("\n") for code in {stage.kernel.assembly("kernel") for stage in stages})
+    loaded = _APP_LOADED_BYTES + WORD * lines
+    loaded += sum(len(stage.weights) + _STAGE_BYTES for stage in stages)
+    loaded += WORD * sum(map(len, tail.constants.values())) + _STAGE_BYTES * sum(
+        map(len, tail.rounds)
+    )
     pixels = math.prod(frame_of(signature) or (0,)) + math.prod(signature.image_shape)
     return loaded, loaded + _APP_VARIABLE_BYTES + plan.l2_scratch_bytes + pixels
 
