@@ -16,7 +16,7 @@ from onnx import ModelProto
 from deckpilot.choices import Camera, View
 from deckpilot.codegen.build import BuildOptions
 from deckpilot.errors import DeckpilotError
-from deckpilot.evaluate.bench import Bench, Prediction
+from deckpilot.evaluate.bench import Bench, RunResult
 from deckpilot.evaluate.feeding import Feed, feed_of
 from deckpilot.evaluate.models import load_model, output_scaling, refuse_own_source, save_model
 from deckpilot.evaluate.notices import GreyReport, grey_report
@@ -142,7 +142,7 @@ class Model:
         grey = grey_report(network) if manifest.sees_grey else None
         return Build(Bench(Path(folder)), reason, grey)
 
-    def run(self, image: Image, **states: float) -> Prediction:
+    def run(self, image: Image, **states: float) -> RunResult:
         """In onnxruntime. States go by name, in the model's own units."""
         signature = self._runner.signature
         feed = _feed(image, signature)
@@ -164,7 +164,7 @@ class Build:
     no_image_because: str | None  # why the folder holds no aideck.img
     grey: GreyReport | None = None  # what the grey camera does to a colour model
 
-    def run(self, image: Image, *, gvsoc: bool = False, **states: float) -> Prediction:
+    def run(self, image: Image, *, gvsoc: bool = False, **states: float) -> RunResult:
         """On the simulated GAP8. The result has `output` and `cycles`."""
         signature = self.bench.signature
         feed = _feed(image, signature, self.bench.manifest.sees_grey)

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from commands import failure, run, run_json
-from deckpilot.evaluate.bench import Prediction
+from deckpilot.evaluate.bench import RunResult
 from deckpilot.evaluate.quantizing import calibration_images
 from deckpilot.evaluate.scores import Presence, Samples, collect, score
 from deckpilot.graph.signature import PITCH, POSE, PRESENCE, Signature
@@ -54,7 +54,7 @@ class Echo:
     signature = Signature((1, 96, 160), (PITCH,), (PRESENCE, *POSE))
 
     def run(self, image, states):
-        return Prediction(np.float32([1, image[0, 0, 0], states[0], 0, 0]))
+        return RunResult(np.float32([1, image[0, 0, 0], states[0], 0, 0]))
 
 
 def test_each_crop_comes_with_its_own_pitch(tmp_path):

@@ -3,11 +3,11 @@ import math
 import numpy as np
 import pytest
 
-from deckpilot.geopose.cities import STYLES, Place
+from deckpilot.geopose.cities import STYLES, CityPlace
 from deckpilot.geopose.measures import HeightErrors, multidimensional_scaling, pose_errors
 from deckpilot.geopose.pose import ORIENTATIONS, Pose, oriented
 from deckpilot.geopose.rectify import HIDDEN_COLOUR, footprint_heights, rectified
-from deckpilot.geopose.satellite import Shot, photograph
+from deckpilot.geopose.satellite import SatelliteShot, photograph
 
 
 def test_an_angle_of_zero_points_down_and_a_quarter_turn_right():
@@ -29,9 +29,10 @@ def test_a_turned_label_puts_a_turned_roof_on_its_turned_footprint(orientation):
 
 def test_rendered_labels_rectify_an_oblique_view_into_the_view_from_above():
     random, pose = np.random.default_rng(1), Pose(0.9, 2.2)
-    place = Place(STYLES["ATL"], 128 * 0.8, random)
+    place = CityPlace(STYLES["ATL"], 128 * 0.8, random)
     oblique, above = (
-        photograph(place, Shot(0.8, lean, 1.0, 1.0), 128, random)[1] for lean in (pose, Pose(0, 0))
+        photograph(place, SatelliteShot(0.8, lean, 1.0, 1.0), 128, random)[1]
+        for lean in (pose, Pose(0, 0))
     )
 
     def agreement(label):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from deckpilot.geopose.networks import Autoencoder, Design, HeightNetwork, Network, PoseNetwork
+from deckpilot.geopose.networks import Autoencoder, Design, GeoposeNet, HeightNetwork, PoseNetwork
 from deckpilot.geopose.recipes import PRESETS
 from deckpilot.geopose.tasks import Loss
 from deckpilot.geopose.tiling import predict_heights, predict_pose
@@ -58,7 +58,7 @@ def test_timid_scales_are_stretched_but_constant_ones_are_not():
     assert stretch_line([0.5] * 3, true) == pytest.approx((1, 0.1))
 
 
-class Fake(Network):
+class Fake(GeoposeNet):
     def __init__(self, answer):
         super().__init__(replace(Design(), crop=96, circular=True))
         self.weight, self.forward = torch.nn.Parameter(torch.ones(1)), answer

@@ -12,7 +12,7 @@ from deckpilot.data.dataset import Dataset
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_model
 from deckpilot.graph.onnx.session import Session
-from deckpilot.scene.camera import Camera, Viewpoint
+from deckpilot.scene.camera import SceneCamera, Viewpoint
 from deckpilot.scene.people import random_person
 from deckpilot.scene.places import laboratory
 from deckpilot.scene.postures import kneel, standing
@@ -29,7 +29,7 @@ def lamp_pixel(position, pitch, roll):
     lamp = Solids()
     lamp.add(ELLIPSOID, tuple(EYE + position), (0.15,) * 3, Material(0.0, glow=1))
     dark = replace(laboratory(Random(0)), solids=lamp.packed(), sky=0.0)
-    light = look(dark, [], Viewpoint(EYE, 0, pitch, roll), Camera()).light
+    light = look(dark, [], Viewpoint(EYE, 0, pitch, roll), SceneCamera()).light
     return (np.indices(light.shape) + 0.5).reshape(2, -1) @ light.ravel() / light.sum()
 
 
@@ -61,7 +61,7 @@ def test_the_label_is_the_centre_of_the_drawn_head():
     person = replace(random_person(random, stature=1.8), worn={"head": Solids().packed()})
     figure = person.posed(standing(random, gestures=False)).moved(1.5, 0.3, math.pi)
     backdrop = replace(laboratory(random), solids=Solids().packed(), sky=0.0)
-    drawn = look(backdrop, [figure], Viewpoint(EYE, 0, 0, 0), Camera()).light > 0
+    drawn = look(backdrop, [figure], Viewpoint(EYE, 0, 0, 0), SceneCamera()).light > 0
     pose = geometry.relative_pose(figure.head, figure.heading, EYE, 0)
     row, column = geometry.project(pose[:3], 0, 0)
     assert row - np.flatnonzero(drawn.any(axis=1))[0] == pytest.approx(0.125 * 87.5 / 1.5, abs=2)

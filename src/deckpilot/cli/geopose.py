@@ -11,14 +11,14 @@ from deckpilot.cli.common import AsJson, print_json, print_table
 from deckpilot.geopose.units import Unit
 
 if TYPE_CHECKING:
-    from deckpilot.geopose.recipes import Recipe
+    from deckpilot.geopose.recipes import GeoposeRecipe
 
 geopose = typer.Typer(
     help="Heights, scale and angle from oblique satellite images.", no_args_is_help=True
 )
 
 
-class Preset(StrEnum):
+class GeoposePreset(StrEnum):
     FAST = "fast"
     FULL = "full"
     PAPER = "paper"
@@ -28,7 +28,9 @@ Output = Annotated[Path, typer.Option("--output", "-o", help="The folder to writ
 UnitOption = Annotated[Unit | None, typer.Option(help="Of heights and labels, if it is unclear.")]
 Bits = Annotated[int | None, typer.Option(min=1, max=16, help="Bits in use in 16-bit images.")]
 Device = Annotated[str | None, typer.Option(help="cpu or cuda; cuda if there is one.")]
-PresetOption = Annotated[Preset, typer.Option(help="fast suits a CPU; the others need a GPU.")]
+PresetOption = Annotated[
+    GeoposePreset, typer.Option(help="fast suits a CPU; the others need a GPU.")
+]
 Width = Annotated[float | None, typer.Option(min=0.01, max=4, help="1 is the paper's networks.")]
 Crop = Annotated[int | None, typer.Option(help="The side of training crops, in pixels.")]
 Reduction = Annotated[int | None, typer.Option(min=1, help="Shrink images by this factor.")]
@@ -61,7 +63,7 @@ def render(
 def train(
     data: Annotated[Path, typer.Argument(metavar="DATA", help="Images, heights and labels.")],
     output: Output,
-    preset: PresetOption = Preset.FAST,
+    preset: PresetOption = GeoposePreset.FAST,
     width: Width = None,
     crop: Crop = None,
     reduction: Reduction = None,
@@ -149,7 +151,7 @@ def score(
 def study(
     output: Output,
     data: Annotated[Path | None, typer.Option(help="A data set; rendered if not given.")] = None,
-    preset: PresetOption = Preset.FAST,
+    preset: PresetOption = GeoposePreset.FAST,
     width: Width = None,
     crop: Crop = None,
     reduction: Reduction = None,
@@ -180,8 +182,12 @@ def study(
 
 
 def _recipe(
-    preset: Preset, width: float | None, reduction: int | None, clean: bool | None, city: str | None
-) -> "Recipe":
+    preset: GeoposePreset,
+    width: float | None,
+    reduction: int | None,
+    clean: bool | None,
+    city: str | None,
+) -> "GeoposeRecipe":
     from deckpilot.geopose.recipes import PRESETS
 
     options: dict[str, Any] = {"width": width, "reduction": reduction, "clean_outliers": clean}

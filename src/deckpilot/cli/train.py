@@ -15,7 +15,7 @@ class Preset(StrEnum):
     PAPER = "paper"
 
 
-class Head(StrEnum):
+class HeadKind(StrEnum):
     STATELESS = "stateless"
     STATEFUL = "stateful"
     GEOMETRIC = "geometric"
@@ -33,7 +33,7 @@ def train(
     ] = None,
     preset: Annotated[Preset, typer.Option(help="Sets all that follows.")] = Preset.FAST,
     variant: Annotated[str | None, typer.Option(help="fine, 160x32, 160x16 or 80x32.")] = None,
-    head: Annotated[Head | None, typer.Option(help="How the pose is read out.")] = None,
+    head: Annotated[HeadKind | None, typer.Option(help="How the pose is read out.")] = None,
     presence: Annotated[bool | None, typer.Option(help="Also say if somebody is there.")] = None,
     pitch_augmentation: Annotated[bool | None, typer.Option(help="Crop at random rows.")] = None,
     epochs: Annotated[int | None, typer.Option(min=1)] = None,
@@ -54,8 +54,11 @@ def train(
 
     recipe, shape = PRESETS[preset], _given(variant=variant, presence=presence)
     if head:
-        cells = head is Head.CELLS
-        shape |= {"stateful": head is Head.STATEFUL, "geometric": cells or head is Head.GEOMETRIC}
+        cells = head is HeadKind.CELLS
+        shape |= {
+            "stateful": head is HeadKind.STATEFUL,
+            "geometric": cells or head is HeadKind.GEOMETRIC,
+        }
         shape |= {"cells": cells, "groups": cells}
     if start and shape:
         raise DeckpilotError("--from sets the architecture; drop --variant, --head and --presence")

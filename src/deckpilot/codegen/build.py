@@ -6,7 +6,7 @@ from pathlib import Path
 from deckpilot.codegen.emit import emit_sources
 from deckpilot.codegen.manifest import BENCH_FILE, BUILD_FOLDER, MODEL_FILE, Manifest, StageRecord
 from deckpilot.codegen.plan import Memory, MemoryPlan, plan_memory
-from deckpilot.codegen.stages import Stage, lower
+from deckpilot.codegen.stages import LayerStage, lower
 from deckpilot.codegen.tail_source import TailSource, results_of, write_tail
 from deckpilot.errors import DeckpilotError
 from deckpilot.files import replacing_folder
@@ -63,14 +63,14 @@ def write_build(network: Network, folder: Path, options: BuildOptions) -> Manife
     return manifest
 
 
-def _check_l2(stages: list[Stage], scratch_bytes: int) -> None:
+def _check_l2(stages: list[LayerStage], scratch_bytes: int) -> None:
     channels, rows, columns = stages[0].input.shape
     needed = sum(len(stage.weights) for stage in stages) + channels * rows * columns + scratch_bytes
     if needed > chip.L2_BYTES:
         raise _l2_shortage(stages, needed - chip.L2_BYTES)
 
 
-def _l2_shortage(stages: list[Stage], lacking: int) -> DeckpilotError:
+def _l2_shortage(stages: list[LayerStage], lacking: int) -> DeckpilotError:
     largest = max(stages, key=lambda stage: len(stage.weights) + stage.output.size)
     weights = sum(len(stage.weights) for stage in stages)
     return DeckpilotError(

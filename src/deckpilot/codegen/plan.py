@@ -15,7 +15,7 @@ from itertools import islice, product
 from typing import NamedTuple
 
 from deckpilot.codegen.arena import Buffer, compact, pack, place
-from deckpilot.codegen.stages import THE_IMAGE, Stage
+from deckpilot.codegen.stages import THE_IMAGE, LayerStage
 from deckpilot.codegen.tiling import Tiling, tilings
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8.chip import L1_FREE_BYTES
@@ -85,7 +85,7 @@ class _Path(NamedTuple):
 
 
 def plan_memory(
-    stages: Sequence[Stage], tail_bytes: int, l1_limit: int, *, is_hasty: bool = False
+    stages: Sequence[LayerStage], tail_bytes: int, l1_limit: int, *, is_hasty: bool = False
 ) -> MemoryPlan:
     """With a tail, results stay in L1, with `tail_bytes` after the last. Else they go to L2."""
     last_reader = {source: n for n, stage in enumerate(stages) for source in stage.sources}
@@ -113,7 +113,7 @@ def plan_memory(
     return MemoryPlan(best, dict(zip(spilled, pack(buffers), strict=True)))
 
 
-def _homes(stage: Stage, has_tail: bool) -> tuple[Memory, ...]:
+def _homes(stage: LayerStage, has_tail: bool) -> tuple[Memory, ...]:
     if stage.is_result or stage.output.bounds == SUMS:
         return (Memory.L1 if has_tail or not stage.is_result else Memory.L2,)
     return tuple(Memory)
@@ -141,7 +141,7 @@ def _resident_bytes(path: _Path) -> int:
 
 class _StageSearch:
     def __init__(
-        self, stage: Stage, output: Buffer, homes: tuple[Memory, ...], limit: int, slots: int
+        self, stage: LayerStage, output: Buffer, homes: tuple[Memory, ...], limit: int, slots: int
     ) -> None:
         self.stage, self.output, self.limit, self.slots = stage, output, limit, slots
         self.start, self.last_step = output.born, output.born + 1

@@ -17,7 +17,7 @@ _ROOMY_WEIGHT_BYTES = L2_BYTES // 2  # past this, depthwise layers give up speed
 
 
 @dataclass(frozen=True)
-class Stage:
+class LayerStage:
     name: str
     last_layer: int  # the network's layer whose output this stage gives
     macs: int
@@ -59,7 +59,7 @@ class Stage:
         return self.kernel.weights()
 
 
-def lower(network: Network, *, fuse: bool = True) -> list[Stage]:
+def lower(network: Network, *, fuse: bool = True) -> list[LayerStage]:
     stages = _Lowering(network, fuse, is_short_of_room=False).stages
     is_roomy = sum(len(stage.weights) for stage in stages) <= _ROOMY_WEIGHT_BYTES
     return stages if is_roomy else _Lowering(network, fuse, is_short_of_room=True).stages
@@ -68,7 +68,7 @@ def lower(network: Network, *, fuse: bool = True) -> list[Stage]:
 class _Lowering:
     def __init__(self, network: Network, fuse: bool, is_short_of_room: bool) -> None:
         self.network, self.is_short_of_room = network, is_short_of_room
-        self.stages: list[Stage] = []
+        self.stages: list[LayerStage] = []
         self._givers = {IMAGE_TENSOR: THE_IMAGE}  # the stage that gives each tensor
         self._image_copy: int | None = None
         kinds = sorted(Kernel.ALL, key=lambda kind: (-len(kind.OPERATORS), not kind.IS_SPECIAL))
@@ -95,10 +95,10 @@ class _Lowering:
         macs = sum(network.layers[n].macs(network.tensors[n + 1]) for n in chain)
         givers = tuple(self._giver(tensor, kind) for tensor in sources)
         for kernel in kernels[:-1]:
-            self.stages.append(Stage(f"{name} (sums)", NO_LAYER, macs, kernel, givers))
+            self.stages.append(LayerStage(f"{name} (sums)", NO_LAYER, macs, kernel, givers))
             givers, macs = (len(self.stages) - 1,), 0
         is_result = chain[-1] + 1 in network.results
-        self.stages.append(Stage(name, chain[-1], macs, kernels[-1], givers, is_result))
+        self.stages.append(LayerStage(name, chain[-1], macs, kernels[-1], givers, is_result))
         self._givers |= dict.fromkeys((n + 1 for n in chain), len(self.stages) - 1)
         return True
 
@@ -110,5 +110,5 @@ class _Lowering:
             image, copy = self.network.tensors[tensor], MaxPool("image", Window((1, 1)))
             [kernel] = PoolKernel.chosen(Site((copy,), (image,), image, True, False))
             self._image_copy = len(self.stages)
-            self.stages.append(Stage(copy.name, NO_LAYER, 0, kernel, (THE_IMAGE,)))
+            self.stages.append(LayerStage(copy.name, NO_LAYER, 0, kernel, (THE_IMAGE,)))
         return self._image_copy

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot.codegen.layout import WORD
-from deckpilot.codegen.stages import Stage
+from deckpilot.codegen.stages import LayerStage
 from deckpilot.gap8.chip import CORES
 from deckpilot.graph import tail
 from deckpilot.graph.ir import Network
@@ -53,7 +53,7 @@ def write_tail(network: Network, sums: Sequence[tuple[int, str]]) -> TailSource:
     return _Writer(network, sums).source
 
 
-def results_of(network: Network, stages: Sequence[Stage]) -> list[tuple[int, str]]:
+def results_of(network: Network, stages: Sequence[LayerStage]) -> list[tuple[int, str]]:
     """For `write_tail`, as the stages leave them in the arrays `result_<stage>`."""
     results, givers = [], {stage.last_layer + 1: n for n, stage in enumerate(stages)}
     for index in (givers[tensor] for tensor in network.results):

@@ -9,7 +9,7 @@ from functools import cached_property
 from operator import add
 
 from deckpilot.codegen.layout import GROUP, ceil_div
-from deckpilot.codegen.stages import Stage
+from deckpilot.codegen.stages import LayerStage
 from deckpilot.gap8.chip import CORES, DMA_BYTES_PER_CYCLE
 
 _STEP_CYCLES = 120  # starting transfers, waiting for them and the barrier
@@ -20,7 +20,7 @@ _TILE_GROUPS = (1, 2, 4, 8, 16, 32)
 
 @dataclass(frozen=True)
 class Tiling:
-    stage: Stage
+    stage: LayerStage
     band_rows: int
     tile_groups: int
     streamed: tuple[bool, ...]  # whether each input lies in L2 and passes through L1 in bands
@@ -127,7 +127,7 @@ class Tiling:
 
 
 def tilings(
-    stage: Stage, streamed: tuple[bool, ...], slots: int, *, streams_output: bool
+    stage: LayerStage, streamed: tuple[bool, ...], slots: int, *, streams_output: bool
 ) -> list[Tiling]:
     bands = {stage.rows}
     if any(streamed) or streams_output or stage.shares_input:

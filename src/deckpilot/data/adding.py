@@ -23,14 +23,14 @@ from deckpilot.data.labels import (
     read_description,
     write_labels,
 )
-from deckpilot.data.table import Table, name_key
+from deckpilot.data.table import TextTable, name_key
 from deckpilot.files import adding_to_folder, check_folder, file_digest, kept_folder
 
 _PLAIN_NAME = re.compile(r"images/\d{7}\.png")
 _Row = dict[str, str]
 
 
-class Frame(NamedTuple):
+class NewFrame(NamedTuple):
     number: int
     png: bytes
     label: Label | None  # None for one that is left out; `image` is filled in here
@@ -43,7 +43,11 @@ def check_extendable(folder: Path) -> None:
 
 
 def add_frames(
-    folder: Path, frames: Iterable[Frame], recipe: Mapping[str, object], digest: str, subject: str
+    folder: Path,
+    frames: Iterable[NewFrame],
+    recipe: Mapping[str, object],
+    digest: str,
+    subject: str,
 ) -> int:
     """Returns how many were added. `digest` identifies their source.
 
@@ -103,7 +107,7 @@ def _merge_labels(folder: Path, staging: Path, gives_way: Callable[[_Row], bool]
     with (staging / LABELS_FILE).open(encoding="utf-8", newline="") as file:
         added = list(csv.DictReader(file))
     with earlier.open(encoding="utf-8-sig", newline="") as file:
-        table = Table(file, "image")
+        table = TextTable(file, "image")
         columns = find_columns(table.header, table.header_row)
         header, filled = table.header, set[str]()
         decimal_comma = False

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from deckpilot import geometry
-from deckpilot.data.adding import Frame, add_frames, check_extendable
+from deckpilot.data.adding import NewFrame, add_frames, check_extendable
 from deckpilot.data.label_reader import MAX_METRES
 from deckpilot.data.labels import Label
 from deckpilot.data.pickled_frame import PickledFrame, numbers
@@ -72,14 +72,14 @@ class _Recording:
         self._pitch = p if self.p_column == "pitch" else zeros
         self._crop_rows = p if self.p_column == "crop-row" else None
 
-    def frames(self, track: Callable[[range], Iterable[int]]) -> Iterator[Frame]:
+    def frames(self, track: Callable[[range], Iterable[int]]) -> Iterator[NewFrame]:
         for index in track(range(len(self._images))):
             with naming(f"{self._source}: column x, index {index}"):
                 pixels = _pixels(numbers(self._images[index]), self._size)
             Image.fromarray(pixels).save(png := io.BytesIO(), "PNG", compress_level=1)
             crop_row = None if self._crop_rows is None else int(self._crop_rows[index])
             pose, pitch, roll = self._poses[index], self._pitch[index], self._roll[index]
-            yield Frame(index, png.getvalue(), Label("", pose, pitch, roll, crop_row=crop_row))
+            yield NewFrame(index, png.getvalue(), Label("", pose, pitch, roll, crop_row=crop_row))
 
 
 def _column(frame: PickledFrame, name: str, limits: tuple[float, ...]) -> Doubles:

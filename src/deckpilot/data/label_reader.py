@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot.data.labels import DESCRIPTION_FILE, LABELS_FILE, SMALL_DEGREES
-from deckpilot.data.table import Block, Table, name_key
+from deckpilot.data.table import Block, TextTable, name_key
 from deckpilot.errors import DeckpilotError
 from deckpilot.geometry import CENTRE_CROP_ROW, LAST_CROP_ROW, wrap_angle
 
@@ -37,7 +37,7 @@ class LabelColumns:
         values, subjects, crop_rows, self._rows = array("f"), array("i"), array("b"), array("i")
         codes = {"": NO_SUBJECT}
         with (folder / LABELS_FILE).open(encoding="utf-8-sig", newline="") as file:
-            table = Table(file, key="image")
+            table = TextTable(file, key="image")
             self._columns = find_columns(table.header, table.header_row)
             for block in table.blocks():
                 self._rows.extend(block.rows)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot.data.dataset import Dataset
-from deckpilot.data.table import Table
+from deckpilot.data.table import TextTable
 from deckpilot.errors import DeckpilotError, naming
 from deckpilot.geometry import Doubles
 
@@ -50,7 +50,7 @@ def everybody(dataset: Dataset) -> NDArray[np.float32]:
 def _read(path: Path) -> dict[Path, list[Doubles]]:
     others = defaultdict(list)
     with path.open(encoding="utf-8-sig", newline="") as file:
-        for block in Table(file, key="image").blocks():
+        for block in TextTable(file, key="image").blocks():
             poses = np.column_stack([block.numbers(name) for name in _POSE])
             poses[:, 3] = np.radians(poses[:, 3])
             for row, image, pose in zip(block.rows, block.text("image"), poses, strict=True):

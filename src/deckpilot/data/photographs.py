@@ -10,7 +10,7 @@ from PIL import Image
 
 from deckpilot.data.images import find_inputs, read_pixels
 from deckpilot.data.others import MAX_PEOPLE
-from deckpilot.data.table import Table
+from deckpilot.data.table import TextTable
 from deckpilot.errors import DeckpilotError, naming
 from deckpilot.geometry import FOCAL_PIXELS, FRAME_SIZE, Doubles, rotation
 
@@ -103,7 +103,7 @@ class HeadViews:
 def _read_heads(folder: Path) -> tuple[list[Path], Doubles]:
     paths, heads = list[Path](), list[Doubles]()
     with (folder / HEADS_FILE).open(encoding="utf-8-sig", newline="") as file:
-        for block in Table(file, key="image").blocks():
+        for block in TextTable(file, key="image").blocks():
             places = np.column_stack([block.numbers("head_x"), block.numbers("head_y")])
             for row, name, head in zip(block.rows, block.text("image"), places, strict=True):
                 if np.isnan(head).any():

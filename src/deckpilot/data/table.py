@@ -64,7 +64,7 @@ class Block:
         return values
 
 
-class Table:
+class TextTable:
     """The header is the first line with a column called `key`. Its names are made snake_case.
 
     `above` holds the cells of the rows before it that are not empty.

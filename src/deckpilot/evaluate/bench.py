@@ -30,7 +30,7 @@ States = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
-class Prediction:
+class RunResult:
     output: NDArray[np.float32]
     cycles: int | None = None
 
@@ -66,7 +66,7 @@ class Bench:
         if not np.allclose(given, wanted, rtol=1e-4, atol=1e-4, equal_nan=True):
             raise self._foreign(MODEL_FILE)
 
-    def run(self, image: Image, states: States, *, gvsoc: bool = False) -> Prediction:
+    def run(self, image: Image, states: States, *, gvsoc: bool = False) -> RunResult:
         if gvsoc:
             return self._parse(run_on_gvsoc(self.program, self._inputs(image, states)), states)
         simulator = self.start(image, states)
@@ -134,7 +134,7 @@ class Bench:
             raise self._foreign()
         return self.program.symbols[symbol]
 
-    def _parse(self, console: str, states: States) -> Prediction:
+    def _parse(self, console: str, states: States) -> RunResult:
         cycles, outputs, maps = (
             np.array(
                 [int(w, 16) for w in re.findall(rf"{name} ([0-9a-fA-F]{{8}})", console)], "<u4"
@@ -147,7 +147,7 @@ class Bench:
             values = self.network.tail.run(results[None], states[None])[0]
         if len(cycles) != 1 or len(values) != len(self.signature.outputs):
             raise self._foreign()
-        return Prediction(values, int(cycles[0]))
+        return RunResult(values, int(cycles[0]))
 
     def _foreign(self, name: str = BENCH_FILE) -> DeckpilotError:
         return DeckpilotError(

@@ -30,7 +30,7 @@ _APP_LOADED_BYTES, _APP_VARIABLE_BYTES, _STAGE_BYTES = 22_000, 7_500, 180
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CheckResult:
     """The figures are estimates, and None where a problem hides them."""
 
     problems: list[str]
@@ -50,24 +50,24 @@ def check(
     options: BuildOptions = BuildOptions(),
     view: View | None = None,
     scaling: InputScaling = UNSTATED,
-) -> Verdict:
+) -> CheckResult:
     """A file that is no model at all is an error. Any other obstacle is one of the `problems`."""
     try:
         model = load_model(path, view, scaling=scaling)
     except DeckpilotError as error:
         if not (problems := _listed(error)):
             raise
-        return Verdict(problems)
+        return CheckResult(problems)
     signature = signature_of(model)
     problems = unsuitabilities(signature, Camera.GREY)
     try:
         network = _network(model, scaling)
     except DeckpilotError as error:
-        return Verdict([*(_listed(error) or [str(error)]), *problems])
+        return CheckResult([*(_listed(error) or [str(error)]), *problems])
     try:
         plan, tail = plan_build(network, options, is_hasty=True)
     except DeckpilotError as error:
-        return Verdict([str(error), *problems], network.macs)
+        return CheckResult([str(error), *problems], network.macs)
     loaded, l2_bytes = _image_sizes(plan, tail, signature)
     for what, needed, room in (
         ("weights and code", loaded, chip.BOOTLOADER_L2_LIMIT - chip.L2_BASE),
@@ -79,7 +79,7 @@ def check(
                 "use fewer channels or a smaller input"
             )
     cycles = sum(planned.cycles for planned in plan.stages)
-    return Verdict(
+    return CheckResult(
         problems, network.macs, cycles, plan.l1_bytes, l2_bytes, signature.image_shape[0] == 3
     )
 

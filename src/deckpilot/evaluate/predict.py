@@ -12,7 +12,7 @@ from onnx import ModelProto
 
 from deckpilot.choices import View
 from deckpilot.errors import DeckpilotError, naming
-from deckpilot.evaluate.bench import Bench, Image, Prediction, States
+from deckpilot.evaluate.bench import Bench, Image, RunResult, States
 from deckpilot.evaluate.feeding import Feed, feed_of
 from deckpilot.evaluate.models import load_model
 from deckpilot.frontends.nemo import OutputScaling
@@ -42,12 +42,12 @@ class Runner:
     def _on_own_values(self) -> Session:
         return Session(self._model)
 
-    def run(self, image: NDArray[Any], states: States) -> Prediction:
+    def run(self, image: NDArray[Any], states: States) -> RunResult:
         session = self._on_bytes if image.dtype == np.uint8 else self._on_own_values
         output = session.run(image[None], states[None])[0]
         if not np.isfinite(output).all():
             raise DeckpilotError("its outputs are NaN or infinite; check its weights")
-        return Prediction(output)
+        return RunResult(output)
 
 
 class Predictor:
@@ -84,7 +84,7 @@ class Predictor:
         sees_grey = isinstance(self._engine, Bench) and self._engine.manifest.sees_grey
         return feed_of(path, self.signature, crop_row, sees_grey)
 
-    def run(self, image: Image, states: States) -> Prediction:
+    def run(self, image: Image, states: States) -> RunResult:
         with naming(self.path):
             if isinstance(self._engine, Bench):
                 return self._engine.run(image, states, gvsoc=self._gvsoc)
@@ -97,7 +97,7 @@ class Predictor:
         roll: float = 0.0,
         crop_row: int = CENTRE_CROP_ROW,
         others: Mapping[str, float] | None = None,
-    ) -> list[Prediction]:
+    ) -> list[RunResult]:
         """Angles are the camera's, in radians. `others` are a model's further states, by name.
 
         Whole frames are cropped at `crop_row`; for a cropped image, it says where that lay.

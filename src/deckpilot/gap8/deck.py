@@ -8,12 +8,12 @@ import numpy as np
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8 import chip
 from deckpilot.gap8.cpx import Packet
-from deckpilot.gap8.esp32 import Esp32, Wifi, WifiMode
-from deckpilot.gap8.himax import Exposure, Frame, Himax, Scene
+from deckpilot.gap8.esp32 import Esp32, WifiMode, WifiState
+from deckpilot.gap8.himax import Exposure, Himax, Scene, SensorFrame
 from deckpilot.gap8.program import Program
 from deckpilot.gap8.wiring import SPI_FRAME_BYTES, Input, Signal, WiredChip
 
-__all__ = ["Exposure", "Frame", "Scene", "SimulatedDeck", "Wifi", "WifiMode"]
+__all__ = ["Exposure", "Scene", "SensorFrame", "SimulatedDeck", "WifiMode", "WifiState"]
 
 _UART_BYTE_SECONDS = 10 / chip.DECK_BAUD
 # The bootloader hands over with the UART's pin driven, and no image can help that.
@@ -85,7 +85,7 @@ class SimulatedDeck:
         return self._chip.read(address, size)
 
     @property
-    def frames(self) -> list[Frame]:
+    def frames(self) -> list[SensorFrame]:
         """Every frame that has left the sensor."""
         return self._camera.frames
 
@@ -119,7 +119,7 @@ class SimulatedDeck:
         self._esp32.route()
 
     @property
-    def wifi(self) -> Wifi | None:
+    def wifi(self) -> WifiState | None:
         return self._esp32.wifi
 
     def connect(self) -> None:

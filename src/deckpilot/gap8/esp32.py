@@ -29,7 +29,7 @@ class WifiMode(StrEnum):
     ACCESS_POINT = "access point"
 
 
-class Wifi(NamedTuple):
+class WifiState(NamedTuple):
     mode: WifiMode
     ssid: str
     key: str
@@ -39,7 +39,7 @@ class Esp32:
     """Each link has a router, which waits with its oldest packet until the way out has room."""
 
     def __init__(self, chip: WiredChip) -> None:
-        self.wifi: Wifi | None = None
+        self.wifi: WifiState | None = None
         self.link_stalled = False
         self.delivered: list[tuple[float, Packet]] = []
         self.spi = SpiSlave(chip, self.route)
@@ -153,7 +153,7 @@ class Esp32:
             self._chip.fail(f"Wi-Fi name of {len(ssid)} bytes, over the limit of {_LONGEST_SSID}")
         if self.wifi:
             self._chip.fail("Wi-Fi started a second time, which the ESP32's firmware cannot do")
-        self.wifi = Wifi(mode, ssid.decode(errors="replace"), key.decode(errors="replace"))
+        self.wifi = WifiState(mode, ssid.decode(errors="replace"), key.decode(errors="replace"))
         if mode is WifiMode.ACCESS_POINT:
             self._reachable = True  # An access point reports nothing until a client connects.
         else:

@@ -65,7 +65,7 @@ class Exposure:
     columns: int
 
 
-class Frame(NamedTuple):
+class SensorFrame(NamedTuple):
     time: float
     last_pixel_time: float
     whole: bool
@@ -85,7 +85,7 @@ class _Plan:
 
 class Himax:
     def __init__(self, chip: WiredChip, scene: Scene) -> None:
-        self.frames: list[Frame] = []
+        self.frames: list[SensorFrame] = []
         self._chip = chip
         self._scene = scene
         self._hz = 0
@@ -222,4 +222,4 @@ class Himax:
         return pixels if self._registers[_SYNC_SHIFT] == 1 else bytes(2) + pixels[:-2]
 
     def _end_frame(self, whole: int) -> None:
-        self.frames.append(Frame(self._leaving.pop(0).time, self._chip.time, bool(whole)))
+        self.frames.append(SensorFrame(self._leaving.pop(0).time, self._chip.time, bool(whole)))

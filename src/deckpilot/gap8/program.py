@@ -37,7 +37,7 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Label:
+class CodeLabel:
     """A name in the code. A label in assembly without `.size` has size 0."""
 
     address: int
@@ -51,7 +51,7 @@ class Program:
     entry: int
     segments: tuple[Segment, ...]
     symbols: dict[str, int]
-    labels: tuple[Label, ...]
+    labels: tuple[CodeLabel, ...]
 
     @classmethod
     def load(cls, path: Path) -> "Program":
@@ -105,7 +105,7 @@ def _read_segments(elf: ELFFile) -> tuple[Segment, ...]:
     return tuple(segments)
 
 
-def _read_symbols(elf: ELFFile) -> tuple[dict[str, int], tuple[Label, ...]]:
+def _read_symbols(elf: ELFFile) -> tuple[dict[str, int], tuple[CodeLabel, ...]]:
     table = elf.get_section_by_name(".symtab")
     if not isinstance(table, SymbolTableSection):
         raise ELFError("it has no symbols")
@@ -119,7 +119,7 @@ def _read_symbols(elf: ELFFile) -> tuple[dict[str, int], tuple[Label, ...]]:
         and symbol["st_info"]["type"] != "STT_FILE"
     ]
     labels = tuple(
-        Label(symbol["st_value"], symbol["st_size"], symbol.name)
+        CodeLabel(symbol["st_value"], symbol["st_size"], symbol.name)
         for symbol in named
         if symbol["st_shndx"] == code_section
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from deckpilot.data.table import Table, name_key
+from deckpilot.data.table import TextTable, name_key
 from deckpilot.errors import DeckpilotError, naming
 from deckpilot.geopose import formats, rasters
 from deckpilot.geopose.pose import Heights, Pose
@@ -16,7 +16,7 @@ METADATA_FILE = "metadata.csv"
 
 
 @dataclass(frozen=True)
-class View:
+class CatalogueEntry:
     """One labelled image."""
 
     name: str
@@ -70,7 +70,9 @@ def city_of(name: str) -> str:
     return name.partition("_")[0]
 
 
-def read_catalogue(folder: Path, unit: Unit | None = None, bits: int | None = None) -> list[View]:
+def read_catalogue(
+    folder: Path, unit: Unit | None = None, bits: int | None = None
+) -> list[CatalogueEntry]:
     images = find_images(folder)
     # The challenge hands its table out beside the archives, so it may lie a level up.
     tables = [place / METADATA_FILE for place in (folder, folder.absolute().parent)]
@@ -88,14 +90,16 @@ def read_catalogue(folder: Path, unit: Unit | None = None, bits: int | None = No
         stated = row.place and spellings.setdefault(name_key(row.place), row.place)
         city, place = city_of(name), stated or formats.tile_of(name)
         shape = rasters.image_shape(image)
-        views.append(View(name, image, shape, file_unit, pose, city, row.pixel_size, place, bits))
+        views.append(
+            CatalogueEntry(name, image, shape, file_unit, pose, city, row.pixel_size, place, bits)
+        )
     return views
 
 
 def _read_metadata(path: Path) -> dict[str, _Row]:
     rows: dict[str, _Row] = {}
     with naming(path), path.open(encoding="utf-8-sig", newline="") as file:
-        table = Table(file, "id")
+        table = TextTable(file, "id")
         if "gsd" not in table.header:
             raise DeckpilotError("it has no 'gsd' column; add one with the metres per pixel")
         for block in table.blocks():

@@ -8,15 +8,15 @@ from typing import TypeVar
 import torch
 
 from deckpilot.errors import DeckpilotError, naming
-from deckpilot.geopose.networks import Design, Network
+from deckpilot.geopose.networks import Design, GeoposeNet
 from deckpilot.train.checkpoint import save_tensors
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "deckpilot_geopose"
-_Network = TypeVar("_Network", bound=Network)
+_Network = TypeVar("_Network", bound=GeoposeNet)
 
 
-def save_network(network: Network, path: Path) -> None:
+def save_network(network: GeoposeNet, path: Path) -> None:
     content = {
         _VERSION_KEY: FORMAT_VERSION,
         "design": asdict(network.design),

@@ -62,7 +62,7 @@ STYLES = {
 }
 
 
-class Place:
+class CityPlace:
     def __init__(self, style: Style, metres: float, random: np.random.Generator) -> None:
         self._style, self._random = style, random
         self._side = side = 1 << int(metres / CELL).bit_length()

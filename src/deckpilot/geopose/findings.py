@@ -8,7 +8,7 @@ import numpy as np
 
 from deckpilot.geometry import Doubles
 from deckpilot.geopose import cleaning, tiling
-from deckpilot.geopose.catalogue import View
+from deckpilot.geopose.catalogue import CatalogueEntry
 from deckpilot.geopose.measures import Errors, HeightErrors, pose_errors, r2_intervals
 from deckpilot.geopose.networks import HeightNetwork, Inputs, PoseNetwork
 from deckpilot.geopose.pose import Pose, oriented
@@ -29,7 +29,7 @@ class Part(NamedTuple):
     challenge: Score
 
 
-class Trial(NamedTuple):
+class PoseMethod(NamedTuple):
     """One way of finding the test images' poses."""
 
     scale: Errors
@@ -41,7 +41,7 @@ class Trial(NamedTuple):
 class Findings:
     training: Part
     test: Part
-    trials: dict[str, Trial]
+    trials: dict[str, PoseMethod]
     true: Doubles  # the test images' scales and angles
     predicted: Doubles
 
@@ -69,7 +69,7 @@ def measure(
     places, trials = [trainer.places[index] for index in test], {}
     for name, answer in answers.items():
         rows = np.array(answer)
-        trials[name] = Trial(*pose_errors(rows, true), r2_intervals(rows, true, places))
+        trials[name] = PoseMethod(*pose_errors(rows, true), r2_intervals(rows, true, places))
     return Findings(
         _part(trainer, training, poses("both", training)),
         _part(trainer, test, answers["both"]),
@@ -98,13 +98,13 @@ def _part(trainer: Trainer, images: list[int], poses: list[Pose]) -> Part:
     return Part(len(images), places, errors.result(), scale, angle, mean_flow_error, tally.result())
 
 
-def _guess(view: View, known: Sequence[View]) -> Pose:
+def _guess(view: CatalogueEntry, known: Sequence[CatalogueEntry]) -> Pose:
     """Without looking: the pose of the training image with the same city and nearest pixel size.
 
     Images cut from one satellite shot share both, so this shows how much the split gives away.
     """
 
-    def unlikeness(other: View) -> tuple[bool, float]:
+    def unlikeness(other: CatalogueEntry) -> tuple[bool, float]:
         return other.city != view.city, abs((other.pixel_size or 0) - (view.pixel_size or 0))
 
     pose = min(known, key=unlikeness).pose

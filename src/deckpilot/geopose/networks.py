@@ -41,13 +41,13 @@ class Design:
         return [max(round(count * self.width), _MIN_CHANNELS) for count in full]
 
 
-class Network(nn.Module):
+class GeoposeNet(nn.Module):
     def __init__(self, design: Design) -> None:
         super().__init__()
         self.design = design
 
 
-class Autoencoder(Network):
+class Autoencoder(GeoposeNet):
     def __init__(self, design: Design) -> None:
         super().__init__(design)
         wide, narrow, code = design.channels(64, 16, 512)
@@ -74,7 +74,7 @@ class Autoencoder(Network):
         return 255 * decoded.float()
 
 
-class HeightNetwork(Network):
+class HeightNetwork(GeoposeNet):
     """The U-Net."""
 
     def __init__(self, design: Design) -> None:
@@ -106,7 +106,7 @@ class HeightNetwork(Network):
         return TYPICAL_HEIGHT * heights.float()
 
 
-class PoseNetwork(Network):
+class PoseNetwork(GeoposeNet):
     """From RGB and heights, of which it reads `design.inputs`, to (scale, angle) or, if circular,
     to (scale, sine, cosine). The scale is in pixels per metre of the image that it is given.
     """

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.geopose.catalogue import View
+from deckpilot.geopose.catalogue import CatalogueEntry
 from deckpilot.geopose.pose import Heights, Pose
 from deckpilot.geopose.rectify import footprint_heights
 
@@ -45,7 +45,7 @@ def look_alikes(sketches: NDArray[np.float32]) -> list[int]:
 
 
 def split_by_place(
-    views: Sequence[View], places: Sequence[str], held_out_city: str | None = None
+    views: Sequence[CatalogueEntry], places: Sequence[str], held_out_city: str | None = None
 ) -> Split:
     """Each city gives its share of places to each part; a held-out city is the whole test set."""
     cities = sorted({view.city for view in views})

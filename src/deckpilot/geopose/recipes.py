@@ -9,18 +9,18 @@ from deckpilot.train.optimisers import Schedule
 
 
 @dataclass(frozen=True)
-class Stage:
+class TrainingPhase:
     crop: int
     crops_per_image: int  # in an epoch
     schedule: Schedule
 
 
 @dataclass(frozen=True)
-class Recipe:
+class GeoposeRecipe:
     width: float
-    autoencoder: Stage
-    heights: Stage
-    pose: Stage
+    autoencoder: TrainingPhase
+    heights: TrainingPhase
+    pose: TrainingPhase
     reduction: int = 1
     clean_outliers: bool = False
     # The raw angle, absolute errors, no augmentation, and no U-Net training on images with holes.
@@ -28,7 +28,7 @@ class Recipe:
     held_out_city: str | None = None
     light: bool = False
 
-    def design(self, stage: Stage, inputs: Inputs = "both") -> Design:
+    def design(self, stage: TrainingPhase, inputs: Inputs = "both") -> Design:
         circular = not self.as_published
         return Design(self.width, stage.crop, self.reduction, inputs, circular, self.light)
 
@@ -38,7 +38,7 @@ class Recipe:
             raise DeckpilotError(f"the crop is {crop}; give a multiple of 16, from {MIN_CROP} up")
         given = {name: value for name, value in schedule.items() if value is not None}
         autoencoder, heights, pose = (
-            Stage(crop or s.crop, s.crops_per_image, replace(s.schedule, **given))  # type: ignore[arg-type]
+            TrainingPhase(crop or s.crop, s.crops_per_image, replace(s.schedule, **given))  # type: ignore[arg-type]
             for s in (self.autoencoder, self.heights, self.pose)
         )
         return replace(self, autoencoder=autoencoder, heights=heights, pose=pose)
@@ -49,24 +49,24 @@ def _quick(epochs: int, batch_size: int, rate: float) -> Schedule:
 
 
 PRESETS = {
-    "fast": Recipe(
+    "fast": GeoposeRecipe(
         0.25,
-        autoencoder=Stage(64, 8, _quick(2, 16, 2e-3)),
-        heights=Stage(128, 8, _quick(14, 8, 5e-3)),
-        pose=Stage(64, 24, _quick(14, 32, 5e-3)),
+        autoencoder=TrainingPhase(64, 8, _quick(2, 16, 2e-3)),
+        heights=TrainingPhase(128, 8, _quick(14, 8, 5e-3)),
+        pose=TrainingPhase(64, 24, _quick(14, 32, 5e-3)),
         light=True,
     ),
-    "full": Recipe(
+    "full": GeoposeRecipe(
         1.0,
-        autoencoder=Stage(256, 4, _quick(10, 32, 5e-4)),
-        heights=Stage(512, 4, _quick(30, 16, 1e-3)),
-        pose=Stage(256, 8, _quick(20, 64, 1e-3)),
+        autoencoder=TrainingPhase(256, 4, _quick(10, 32, 5e-4)),
+        heights=TrainingPhase(512, 4, _quick(30, 16, 1e-3)),
+        pose=TrainingPhase(256, 8, _quick(20, 64, 1e-3)),
     ),
-    "paper": Recipe(
+    "paper": GeoposeRecipe(
         1.0,
-        autoencoder=Stage(256, 1, Schedule(1000, 32, 1e-3)),
-        heights=Stage(256, 1, Schedule(700, 32, 1e-3)),
-        pose=Stage(256, 1, Schedule(600, 32, 1e-3)),
+        autoencoder=TrainingPhase(256, 1, Schedule(1000, 32, 1e-3)),
+        heights=TrainingPhase(256, 1, Schedule(700, 32, 1e-3)),
+        pose=TrainingPhase(256, 1, Schedule(600, 32, 1e-3)),
         reduction=8,
         clean_outliers=True,
         as_published=True,

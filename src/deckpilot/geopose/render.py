@@ -13,9 +13,9 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.files import FolderKind, replacing_folder
 from deckpilot.geopose import formats
 from deckpilot.geopose.catalogue import METADATA_FILE
-from deckpilot.geopose.cities import STYLES, Place
+from deckpilot.geopose.cities import STYLES, CityPlace
 from deckpilot.geopose.pose import Heights
-from deckpilot.geopose.satellite import MAX_PIXEL_SIZE, Shot, photograph
+from deckpilot.geopose.satellite import MAX_PIXEL_SIZE, SatelliteShot, photograph
 from deckpilot.report.progress import tracked
 
 SYNTHETIC_FILE = "synthetic.json"
@@ -38,10 +38,10 @@ def render(folder: Path, places: int = 144, views: int = 3, side: int = 256, see
         metadata.writerow(["id", "city", "gsd", "place"])
         for number in tracked(range(places), "rendering"):
             random, city = np.random.default_rng([seed, number]), list(STYLES)[number % len(STYLES)]
-            place = Place(STYLES[city], side * MAX_PIXEL_SIZE, random)
+            place = CityPlace(STYLES[city], side * MAX_PIXEL_SIZE, random)
             for _ in range(views):
                 name = "".join(random.choice(list(string.ascii_letters), 6))
-                shot, path = Shot.draw(random), staging / f"{city}_{name}_RGB.j2k"
+                shot, path = SatelliteShot.draw(random), staging / f"{city}_{name}_RGB.j2k"
                 rgb, heights = photograph(place, shot, side, random)
                 if random.random() < _SHARE_WITH_HOLES:
                     _make_hole(heights, random)

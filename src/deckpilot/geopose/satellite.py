@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deckpilot.compiled import Floats, compiled
-from deckpilot.geopose.cities import CELL, STOREY, Place
+from deckpilot.geopose.cities import CELL, STOREY, CityPlace
 from deckpilot.geopose.pose import Heights, Pixels, Pose
 
 MAX_PIXEL_SIZE = 0.85  # metres
@@ -15,21 +15,21 @@ _OFF_NADIR, _SUN_ELEVATION = np.radians([8, 42]), np.radians([38, 65])
 _Vector = tuple[float, float, float]
 
 
-class Shot(NamedTuple):
+class SatelliteShot(NamedTuple):
     pixel_size: float
     pose: Pose
     sun_azimuth: float
     sun_elevation: float
 
     @classmethod
-    def draw(cls, random: np.random.Generator) -> "Shot":
+    def draw(cls, random: np.random.Generator) -> "SatelliteShot":
         size = round(random.uniform(_MIN_PIXEL_SIZE, MAX_PIXEL_SIZE), 3)
         pose = Pose(math.tan(random.uniform(*_OFF_NADIR)) / size, random.uniform(0, math.tau))
         return cls(size, pose, random.uniform(0, math.tau), random.uniform(*_SUN_ELEVATION))
 
 
 def photograph(
-    place: Place, shot: Shot, side: int, random: np.random.Generator
+    place: CityPlace, shot: SatelliteShot, side: int, random: np.random.Generator
 ) -> tuple[Pixels, Heights]:
     """A pixel's colour is the mean of two rays, and its height that of the ray at its centre."""
     cells = shot.pixel_size / CELL

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from deckpilot.errors import DeckpilotError
 from deckpilot.files import file_digest, replacing_file
 from deckpilot.geopose import cleaning, formats, places, rasters
-from deckpilot.geopose.catalogue import View
+from deckpilot.geopose.catalogue import CatalogueEntry
 from deckpilot.geopose.pose import Pose
 from deckpilot.report.progress import tracked
 
@@ -22,7 +22,7 @@ Layer = Literal["rgb", "measured", "predicted", "sketch"]
 _FILE_NAME = re.compile(r"(\d+-[0-9a-f]+)\.[a-z]+\.npy")
 
 
-def pixel_digests(views: Sequence[View]) -> list[str]:
+def pixel_digests(views: Sequence[CatalogueEntry]) -> list[str]:
     """Of each view's image and heights."""
     return [
         f"{file_digest(view.image)} {view.bits} {file_digest(formats.sibling(view.image, 'AGL'))}"
@@ -35,7 +35,7 @@ class Store:
 
     def __init__(
         self,
-        views: Sequence[View],
+        views: Sequence[CatalogueEntry],
         folder: Path,
         reduction: int,
         clean: bool,

@@ -8,7 +8,7 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.files import FolderKind, adding_to_folder, working_in
 from deckpilot.geopose.findings import Findings, Part, measure
 from deckpilot.geopose.networks import Inputs
-from deckpilot.geopose.recipes import Recipe
+from deckpilot.geopose.recipes import GeoposeRecipe
 from deckpilot.geopose.render import SYNTHETIC_FILE, render
 from deckpilot.geopose.run_folder import training_in
 from deckpilot.geopose.study_page import write_study_page
@@ -24,7 +24,7 @@ _ABLATION: tuple[Inputs, ...] = ("both", "rgb", "heights")
 
 def study(
     folder: Path,
-    recipe: Recipe,
+    recipe: GeoposeRecipe,
     data: Path | None = None,
     unit: Unit | None = None,
     device: str | None = None,

@@ -8,7 +8,7 @@ from deckpilot.geopose.findings import Findings
 from deckpilot.geopose.networks import Autoencoder
 from deckpilot.geopose.score import Score
 from deckpilot.geopose.training import Trainer
-from deckpilot.report.page import Picture, Section, Table, write_page
+from deckpilot.report.page import PageTable, Picture, Section, write_page
 
 _TRIALS = {
     "rgb": "RGB only",
@@ -19,7 +19,7 @@ _TRIALS = {
 }
 
 
-def metrics_table(findings: Findings) -> Table:
+def metrics_table(findings: Findings) -> PageTable:
     rows = []
     for name, title, unit in (
         ("heights", "Height (m)", 1),
@@ -31,10 +31,10 @@ def metrics_table(findings: Findings) -> Table:
             row += [f"{errors.median * unit:.2f}", f"{errors.mean * unit:.2f}", f"{errors.r2:.3f}"]
         rows.append(row)
     titles = [f"{part} {name}" for part in ("Training", "Test") for name in ("MAD", "MAE", "R²")]
-    return Table(["", *titles], rows)
+    return PageTable(["", *titles], rows)
 
 
-def ablation_table(findings: Findings) -> Table:
+def ablation_table(findings: Findings) -> PageTable:
     rows = []
     for name, title in _TRIALS.items():
         scale, angle, intervals = findings.trials[name]
@@ -43,7 +43,7 @@ def ablation_table(findings: Findings) -> Table:
             for errors, (low, high) in zip((scale, angle), intervals, strict=True)
         )
         rows.append([title, *cells, f"{math.degrees(angle.median):.1f}°"])
-    return Table(["Input", "Scale R²", "Angle R²", "Median angle error"], rows)
+    return PageTable(["Input", "Scale R²", "Angle R²", "Median angle error"], rows)
 
 
 def write_study_page(
@@ -62,7 +62,7 @@ def write_study_page(
     )
     if synthetic:
         lead += " The cities are synthetic: these figures say nothing about real satellite images."
-    sections: dict[str, list[str | Table | Picture]] = {
+    sections: dict[str, list[str | PageTable | Picture]] = {
         "Table II: the ensemble": [
             "MAD is the median absolute error and MAE the mean. Heights are pooled over pixels, "
             "scale and angle over images. Angle errors and their variance are circular.",
@@ -95,10 +95,10 @@ def write_study_page(
     write_page(path, "Geocentric pose", lead, [Section(*item) for item in sections.items()])
 
 
-def _score_table(score: Score) -> Table:
+def _score_table(score: Score) -> PageTable:
     rows = [
         [name, f"{city.height_r2:.3f}", f"{city.flow_r2:.3f}", f"{city.score:.3f}"]
         for name, city in score.cities.items()
     ]
     mean = ["Mean", "", "", f"{score.score:.3f}"]
-    return Table(["City", "Height R²", "Flow R²", "Score"], [*rows, mean])
+    return PageTable(["City", "Height R²", "Flow R²", "Score"], [*rows, mean])

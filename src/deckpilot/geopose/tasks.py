@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from deckpilot.geopose.checkpoint import save_network
-from deckpilot.geopose.networks import TYPICAL_HEIGHT, HeightNetwork, Network, PoseNetwork
+from deckpilot.geopose.networks import TYPICAL_HEIGHT, GeoposeNet, HeightNetwork, PoseNetwork
 from deckpilot.geopose.pose import ORIENTATIONS, Pose, oriented
-from deckpilot.geopose.recipes import Stage
+from deckpilot.geopose.recipes import TrainingPhase
 from deckpilot.geopose.store import Layer, Store
 from deckpilot.train.loop import Batch, Metrics
 
@@ -23,7 +23,12 @@ class Crops:
     """Random crops of some images: RGB and a plane of heights, with the scale and angle."""
 
     def __init__(
-        self, store: Store, images: Sequence[int], stage: Stage, layer: Layer, augmented: bool
+        self,
+        store: Store,
+        images: Sequence[int],
+        stage: TrainingPhase,
+        layer: Layer,
+        augmented: bool,
     ) -> None:
         self.store, self.images, self.stage = store, images, stage
         self.layer, self.augmented = layer, augmented
@@ -48,7 +53,7 @@ class Crops:
 
 
 class Loss(nn.Module):
-    def __init__(self, network: Network, as_published: bool) -> None:
+    def __init__(self, network: GeoposeNet, as_published: bool) -> None:
         super().__init__()
         self.network, self.as_published = network, as_published
 

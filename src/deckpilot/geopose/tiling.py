@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from deckpilot.geopose.networks import HeightNetwork, Network, PoseNetwork
+from deckpilot.geopose.networks import GeoposeNet, HeightNetwork, PoseNetwork
 from deckpilot.geopose.pose import Heights, Pixels, Pose
 from deckpilot.train.machines import Worker
 
@@ -61,7 +61,7 @@ def _fades(starts: list[int], side: int) -> dict[int, NDArray[np.float32]]:
 
 
 def _outputs(
-    network: Network, layers: list[NDArray[Any]], corners: list[_Corner]
+    network: GeoposeNet, layers: list[NDArray[Any]], corners: list[_Corner]
 ) -> Iterator[tuple[_Corner, NDArray[np.float32]]]:
     side, device = network.design.crop, next(network.parameters()).device
     count = max(_BATCH_PIXELS // side**2, 1)

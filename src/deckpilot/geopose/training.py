@@ -14,10 +14,10 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.files import file_digest
 from deckpilot.geopose.catalogue import read_catalogue
 from deckpilot.geopose.checkpoint import load_network, save_network
-from deckpilot.geopose.networks import Autoencoder, HeightNetwork, Inputs, Network, PoseNetwork
+from deckpilot.geopose.networks import Autoencoder, GeoposeNet, HeightNetwork, Inputs, PoseNetwork
 from deckpilot.geopose.places import split_by_place
 from deckpilot.geopose.predict import HEIGHTS_FOLDER, pose_folder
-from deckpilot.geopose.recipes import Recipe, Stage
+from deckpilot.geopose.recipes import GeoposeRecipe, TrainingPhase
 from deckpilot.geopose.run_folder import CACHE_FOLDER, record_settings, training_in
 from deckpilot.geopose.store import Layer, Store, pixel_digests
 from deckpilot.geopose.tasks import Crops, CropTask, Loss
@@ -29,13 +29,13 @@ from deckpilot.train.loop import fit
 from deckpilot.train.machines import Worker, joined
 
 _STRETCH_IMAGES, _MAX_STRETCH = 200, 2.0
-_Network = TypeVar("_Network", bound=Network)
+_Network = TypeVar("_Network", bound=GeoposeNet)
 
 
 def train(
     data: Path,
     folder: Path,
-    recipe: Recipe,
+    recipe: GeoposeRecipe,
     unit: Unit | None = None,
     device: str | None = None,
     bits: int | None = None,
@@ -65,7 +65,7 @@ class Trainer:
         self,
         data: Path,
         folder: Path,
-        recipe: Recipe,
+        recipe: GeoposeRecipe,
         unit: Unit | None,
         worker: Worker,
         bits: int | None = None,
@@ -150,7 +150,7 @@ class Trainer:
         self,
         kind: type[_Network],
         name: str,
-        stage: Stage,
+        stage: TrainingPhase,
         usable: Sequence[int],
         inputs: Inputs = "both",
     ) -> _Network:

@@ -13,7 +13,7 @@ from deckpilot.files import replacing_file
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
@@ -38,7 +38,7 @@ class Picture:
 @dataclass(frozen=True)
 class Section:
     title: str
-    parts: Sequence[str | Table | Picture]  # a string is a paragraph
+    parts: Sequence[str | PageTable | Picture]  # a string is a paragraph
 
 
 def write_page(path: Path, title: str, lead: str, sections: Sequence[Section]) -> None:

@@ -13,7 +13,7 @@ from deckpilot.compiled import Floats, compiled
 from deckpilot.geometry import FOCAL_PIXELS, FRAME_SIZE, rotation
 from deckpilot.scene import textures as tex
 from deckpilot.scene.solids import log_uniform
-from deckpilot.scene.visibility import COLUMNS, NOTHING, ROWS, Samples
+from deckpilot.scene.visibility import COLUMNS, NOTHING, ROWS, BodyPoints
 
 Photographs = Sequence[NDArray[np.uint8]]
 
@@ -75,7 +75,7 @@ def with_scraps(bank: Floats, random: Random, photographs: Photographs) -> Float
 
 
 @compiled
-def paint_backdrop(image: Floats, samples: Samples, backdrop: Backdrop) -> None:
+def paint_backdrop(image: Floats, samples: BodyPoints, backdrop: Backdrop) -> None:
     """Wherever a sample hit nothing. A photograph continues as its own mirror image."""
     pixels, light, m, panorama = backdrop
     rows, columns = pixels.shape

@@ -25,7 +25,7 @@ class Viewpoint:
 
 
 @dataclass(frozen=True)
-class Camera:
+class SceneCamera:
     focal: float = FOCAL_PIXELS
     barrel: float = 0.0
     blur: float = 0.5  # pixels
@@ -48,9 +48,9 @@ class Camera:
         return np.asarray((255 * signal + 0.5).clip(0, 255), np.uint8)
 
 
-def random_camera(random: Random) -> Camera:
+def random_camera(random: Random) -> SceneCamera:
     barrel = random.uniform(0, 0.08)
-    return Camera(
+    return SceneCamera(
         # Halfway to the edge, every lens stays within about 1% of the nominal pinhole.
         focal=FOCAL_PIXELS * (1 + 0.4 * barrel) * random.gauss(1, 0.008),
         barrel=barrel,

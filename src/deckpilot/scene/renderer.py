@@ -10,7 +10,7 @@ from deckpilot.compiled import Floats
 from deckpilot.geometry import rotation
 from deckpilot.scene.backdrops import paint_backdrop
 from deckpilot.scene.body import template, vertex_normals
-from deckpilot.scene.camera import Camera, Viewpoint
+from deckpilot.scene.camera import SceneCamera, Viewpoint
 from deckpilot.scene.people import Figure
 from deckpilot.scene.places import Place
 from deckpilot.scene.shading import Lighting, Mesh, shade_body, shade_solids
@@ -29,14 +29,14 @@ def render(
     place: Place,
     figures: Sequence[Figure],
     view: Viewpoint,
-    camera: Camera,
+    camera: SceneCamera,
     noise: np.random.Generator,
 ) -> NDArray[np.uint8]:
     """A 160x160 frame."""
     return camera.develop(look(place, figures, view, camera).light, view.smear, noise)
 
 
-def look(place: Place, figures: Sequence[Figure], view: Viewpoint, camera: Camera) -> Sight:
+def look(place: Place, figures: Sequence[Figure], view: Viewpoint, camera: SceneCamera) -> Sight:
     turn = rotation(view.yaw, view.pitch, view.roll).T.astype(np.float32)
     shift = -turn @ view.position.astype(np.float32)
     solids = carried(np.vstack([place.solids, *(figure.worn for figure in figures)]), turn, shift)

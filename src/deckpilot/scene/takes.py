@@ -19,7 +19,7 @@ from deckpilot.scene.places import Place, laboratory, open_stage, random_place
 from deckpilot.scene.renderer import look
 from deckpilot.scene.staging import Cast, TakeOptions
 
-__all__ = ["FRAMES_PER_TAKE", "Cast", "Frame", "TakeOptions", "render_take"]
+__all__ = ["FRAMES_PER_TAKE", "Cast", "RenderedFrame", "TakeOptions", "render_take"]
 
 FRAMES_PER_TAKE = 10
 _OVEREXPOSED_SHARE = 0.12
@@ -33,7 +33,7 @@ _HEAD_RADIUS = 0.3  # with its hair and hat
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class RenderedFrame:
     image: NDArray[np.uint8]
     pose: Doubles | None  # the nearest person's x, y, z and phi; None when nobody is there
     pitch: float
@@ -43,7 +43,7 @@ class Frame:
 
 def render_take(
     seed: int, take: int, options: TakeOptions, photographs: Photographs = ()
-) -> Iterator[Frame]:
+) -> Iterator[RenderedFrame]:
     """The same arguments always give the same frames. No photograph may show a person."""
     random = Random(f"{seed}/{take}")
     noise = np.random.default_rng(random.getrandbits(64))
@@ -77,7 +77,7 @@ def render_take(
         ]
         others = tuple(pose for pose in poses[1:] if not _is_hidden(pose, view, depth))
         image = camera.develop(light, view.smear, noise)
-        yield Frame(image, poses[0] if poses else None, view.pitch, view.roll, others)
+        yield RenderedFrame(image, poses[0] if poses else None, view.pitch, view.roll, others)
 
 
 def _somebody(random: Random, options: TakeOptions) -> tuple[Person, bool]:

@@ -22,7 +22,9 @@ def trained_model(folder: Path, head: str, plan: Plan, jobs: int) -> Path:
     if not model.exists():
         if not (data / LABELS_FILE).exists():
             render_dataset(data, plan.frames, _SEED, _TAKES, jobs)
-        training = offline_plan.Plan("fast", "160x16", plan.epochs, seeds=1, swept_frames=None)
-        train(data, run, training.recipe(offline_plan.Contender(head, augmented=True), seed=0))
+        training = offline_plan.OfflinePlan(
+            "fast", "160x16", plan.epochs, seeds=1, swept_frames=None
+        )
+        train(data, run, training.recipe(offline_plan.Candidate(head, augmented=True), seed=0))
         quantize_file(run / MODEL_FILE, data, model)
     return model

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from deckpilot.dronesim.flight import PAPER_PLAN
 from deckpilot.dronesim.scenarios import CHANGE_BEGINS, CHANGE_ENDS, Scenario
 from deckpilot.files import FolderKind, adding_to_folder
-from deckpilot.report.page import Picture, Section, Table, write_page
+from deckpilot.report.page import PageTable, Picture, Section, write_page
 from deckpilot.studies.flights_plan import CONTENDERS
 from deckpilot.studies.flights_runs import FLIGHTS_FOLDER, TIMES, Outcome, Results
 
@@ -42,7 +42,7 @@ _SCORES = "distance_error_m", "altitude_error_m", "closest_m", "held_s", "ended"
 _Groups = dict[tuple[str, Scenario], list[Outcome]]
 
 
-def errors_table(results: Results) -> Table:
+def errors_table(results: Results) -> PageTable:
     rows = []
     for (name, scenario), flights in _grouped(results).items():
         errors = [f.distance_error_m for f in flights], [f.altitude_error_m for f in flights]
@@ -57,7 +57,7 @@ def errors_table(results: Results) -> Table:
             ]
         )
     figures = ["distance error (m)", "altitude error (m)", "closest (m)", "held (s)"]
-    return Table(["model", "scenario", "landed", *figures], rows)
+    return PageTable(["model", "scenario", "landed", *figures], rows)
 
 
 def write_report(folder: Path, results: Results) -> None:

@@ -6,7 +6,7 @@ from deckpilot.data.dataset import LABELS_FILE, Dataset
 from deckpilot.errors import DeckpilotError
 from deckpilot.files import FolderKind, adding_to_folder, claim_folder
 from deckpilot.scene.takes import TakeOptions
-from deckpilot.studies.offline_plan import PLANS, Plan
+from deckpilot.studies.offline_plan import PLANS, OfflinePlan
 from deckpilot.studies.offline_report import PAGE_FILE, write_report
 from deckpilot.studies.offline_runs import RUNS_FOLDER, Results, Study
 from deckpilot.train.rendering import render_dataset
@@ -21,7 +21,7 @@ _FOLDER = FolderKind(
 
 def study_offline(
     folder: Path,
-    plan: Plan = PLANS["fast"],
+    plan: OfflinePlan = PLANS["fast"],
     *,
     data: Path | None = None,
     test: Path | None = None,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from deckpilot.data.store import FrameStore
 from deckpilot.geometry import Doubles
-from deckpilot.studies.offline_plan import Contender
+from deckpilot.studies.offline_plan import Candidate
 from deckpilot.studies.offline_runs import Results
 from deckpilot.studies.offline_scores import AXES, PITCH_BINS, plain_views, swept_views
 from deckpilot.train.pose.augment import augment
@@ -101,7 +101,7 @@ def by_pitch(results: Results) -> Figure:
     return _with_legend(figure, results)
 
 
-def _style(contender: Contender) -> dict[str, Any]:
+def _style(contender: Candidate) -> dict[str, Any]:
     """As in the paper: red without augmentation, blue with it, and hollow if stateless."""
     colour = "C2" if contender.head == "geometric" else "C0" if contender.augmented else "C3"
     hollow = contender.head == "stateless"

@@ -8,7 +8,7 @@ from deckpilot.train.frontnet import Architecture
 from deckpilot.train.pose.task import PRESETS, Recipe
 
 
-class Contender(NamedTuple):
+class Candidate(NamedTuple):
     head: str
     augmented: bool
 
@@ -17,14 +17,14 @@ class Contender(NamedTuple):
         return self.head + "-augmented" * self.augmented
 
 
-STATELESS, STATEFUL = Contender("stateless", False), Contender("stateful", False)
-STATELESS_AUGMENTED, STATEFUL_AUGMENTED = Contender("stateless", True), Contender("stateful", True)
-GEOMETRIC = Contender("geometric", True)
+STATELESS, STATEFUL = Candidate("stateless", False), Candidate("stateful", False)
+STATELESS_AUGMENTED, STATEFUL_AUGMENTED = Candidate("stateless", True), Candidate("stateful", True)
+GEOMETRIC = Candidate("geometric", True)
 CONTENDERS = (STATELESS, STATEFUL, STATELESS_AUGMENTED, STATEFUL_AUGMENTED, GEOMETRIC)
 
 
 @dataclass(frozen=True)
-class Plan:
+class OfflinePlan:
     preset: str  # of training
     variant: str
     epochs: int
@@ -36,7 +36,7 @@ class Plan:
         if min(self.epochs, self.seeds) < 1:
             raise DeckpilotError("a study needs at least one epoch and one seed")
 
-    def recipe(self, contender: Contender, seed: int) -> Recipe:
+    def recipe(self, contender: Candidate, seed: int) -> Recipe:
         base, head = PRESETS[self.preset], contender.head
         return replace(
             base,
@@ -47,6 +47,8 @@ class Plan:
 
 
 PLANS = {
-    "fast": Plan("fast", "160x16", epochs=15, seeds=3, swept_frames=400),
-    "paper": Plan("paper", "160x32", PRESETS["paper"].schedule.epochs, seeds=5, swept_frames=None),
+    "fast": OfflinePlan("fast", "160x16", epochs=15, seeds=3, swept_frames=400),
+    "paper": OfflinePlan(
+        "paper", "160x32", PRESETS["paper"].schedule.epochs, seeds=5, swept_frames=None
+    ),
 }

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from deckpilot.data.dataset import Dataset
-from deckpilot.report.page import Picture, Section, Table, write_page
+from deckpilot.report.page import PageTable, Picture, Section, write_page
 from deckpilot.studies import offline_figures as figures
 from deckpilot.studies import offline_plan as models
 from deckpilot.studies.offline_runs import Results, Study
@@ -38,20 +38,20 @@ _CHANGES = (
 )
 
 
-def r2_table(results: Results, test_set: TestSet) -> Table:
+def r2_table(results: Results, test_set: TestSet) -> PageTable:
     """The median over the seeds, and their range."""
     rows = []
     for contender, seeds in results.items():
         summary = np.quantile([scores[test_set] for scores in seeds], (0.5, 0, 1), axis=0).T
         cells = (f"{median:.3f} ({low:.3f} to {high:.3f})" for median, low, high in summary)
         rows.append([contender.name, *cells])
-    return Table(["model", *AXES], rows)
+    return PageTable(["model", *AXES], rows)
 
 
-def gains_table(results: Results) -> Table:
+def gains_table(results: Results) -> PageTable:
     """What each change adds to the median R² of x, y and z."""
 
-    def gains(before: models.Contender, after: models.Contender, test_set: TestSet) -> str:
+    def gains(before: models.Candidate, after: models.Contender, test_set: TestSet) -> str:
         old, new = (np.median([s[test_set] for s in results[c]], axis=0) for c in (before, after))
         return " / ".join(f"{gain:+z.2f}" for gain in (new - old)[:3])
 
@@ -59,7 +59,7 @@ def gains_table(results: Results) -> Table:
         [change, paper, *(gains(before, after, test_set) for test_set in TEST_SETS)]
         for change, before, after, paper in _CHANGES
     ]
-    return Table(
+    return PageTable(
         ["gain in x / y / z from", "paper, plain", "here, plain", "here, all pitches"], rows
     )
 

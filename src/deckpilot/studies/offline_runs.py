@@ -13,8 +13,8 @@ from deckpilot.data.dataset import Dataset
 from deckpilot.data.store import FrameStore
 from deckpilot.files import replacing_file
 from deckpilot.parallel import in_parallel
-from deckpilot.studies.offline_plan import CONTENDERS, Contender, Plan
-from deckpilot.studies.offline_scores import Scores, plain_views, score, swept_views
+from deckpilot.studies.offline_plan import CONTENDERS, Candidate, OfflinePlan
+from deckpilot.studies.offline_scores import RunScores, plain_views, score, swept_views
 from deckpilot.train.checkpoint import load_checkpoint
 from deckpilot.train.loop import fit
 from deckpilot.train.machines import joined
@@ -24,8 +24,8 @@ from deckpilot.train.runs import MODEL_FILE
 RUNS_FOLDER, SCORES_FILE = "runs", "scores.json"
 FORMAT_VERSION = 1
 
-Run = tuple[Contender, int]
-Results = dict[Contender, list[Scores]]  # for each seed
+Run = tuple[Candidate, int]
+Results = dict[Candidate, list[RunScores]]  # for each seed
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Study:
     folder: Path
     data: Path
     test: Path
-    plan: Plan
+    plan: OfflinePlan
 
     @cached_property
     def training_frames(self) -> FrameStore:

@@ -23,7 +23,7 @@ _BATCH = 32
 Integers = NDArray[np.int64]
 
 
-class Scores(TypedDict):
+class RunScores(TypedDict):
     """R² for each of `AXES`; NaN where there is too little to score."""
 
     plain: list[float]
@@ -70,11 +70,11 @@ def _showing_the_person(store: FrameStore, frames: Integers, rows: Integers) -> 
     return Views(frames[kept], rows[kept])
 
 
-def score(model: Frontnet, store: FrameStore, plain: Views, swept: Views) -> Scores:
+def score(model: Frontnet, store: FrameStore, plain: Views, swept: Views) -> RunScores:
     samples = _predict(model, store, swept)
     centres = np.round(swept.pitch_degrees(store) / BIN_DEGREES) * BIN_DEGREES
     bins = (samples[centres == centre] for centre in PITCH_BINS)
-    return Scores(
+    return RunScores(
         plain=_r2(_predict(model, store, plain)),
         swept=_r2(samples),
         by_pitch=[_r2(b) if len(b) >= _MIN_BIN_SAMPLES else [np.nan] * len(AXES) for b in bins],

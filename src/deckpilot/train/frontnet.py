@@ -65,7 +65,7 @@ class Architecture:
         return Signature((1, *size), states, POSE + (PRESENCE,) * self.presence)
 
 
-class _Block(nn.Module):
+class _ConvPair(nn.Module):
     """Two 3x3 convolutions, the first of which may halve the size."""
 
     def __init__(self, inputs: int, outputs: int, stride: int = 2) -> None:
@@ -87,9 +87,9 @@ class Frontnet(nn.Module):
         size, (channels, first, second, third), last_stride = VARIANTS[architecture.variant]
         self.conv = nn.Conv2d(1, channels, 5, stride=2, padding=2, bias=False)
         self.bn = nn.BatchNorm2d(channels)
-        self.layer1 = _Block(channels, first)
-        self.layer2 = _Block(first, second)
-        self.layer3 = _Block(second, third, last_stride)
+        self.layer1 = _ConvPair(channels, first)
+        self.layer2 = _ConvPair(first, second)
+        self.layer3 = _ConvPair(second, third, last_stride)
         self.dropout = nn.Dropout(0.5)
         stride, self.binning = 16 * last_stride, INPUT_SIZE[1] // size[1]
         features = third * math.prod(math.ceil(side / stride) for side in size)

@@ -13,7 +13,7 @@ _CALLEE_SAVED = (8, 9, *range(18, 28), 1)
 REGISTERS = len(_CALLER_SAVED) + len(_CALLEE_SAVED)
 
 
-class Function:
+class Routine:
     """Registers are handed out in order, so the first six names receive the arguments."""
 
     def __init__(self, name: str, purpose: str, slots: Sequence[str] = ()) -> None:

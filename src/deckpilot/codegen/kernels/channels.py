@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from deckpilot.codegen.kernels.assembler import Function
+from deckpilot.codegen.kernels.assembler import Routine
 from deckpilot.codegen.kernels.kernel import Kernel, Site
 from deckpilot.codegen.layout import WORD, ceil_div
 from deckpilot.graph.ops.channels import Channels
@@ -74,7 +74,7 @@ INLINE void channels_item(const stage_t *stage, const step_t *step, int row, int
         return [item] * len(input_rows) * parts
 
     def assembly(self, name: str) -> str:
-        code = Function(name, "(input, moves, output, count, pixel bytes, of words): copies.")
+        code = Routine(name, "(input, moves, output, count, pixel bytes, of words): copies.")
         source, moves, output, count, step, of_words = code.registers(
             "input", "moves", "output", "count", "step", "of_words"
         )

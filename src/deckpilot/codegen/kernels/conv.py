@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from deckpilot.codegen.kernels.assembler import IMMEDIATE_MAX, Function
+from deckpilot.codegen.kernels.assembler import IMMEDIATE_MAX, Routine
 from deckpilot.codegen.kernels.kernel import Kernel, Reach, Site
 from deckpilot.codegen.kernels.requant import Requantiser
 from deckpilot.codegen.layout import GROUP, WORD, ceil_div, pad_axis, round_up
@@ -39,7 +39,7 @@ class Span(NamedTuple):
     pixels: tuple[int, ...]
 
 
-class Block(NamedTuple):
+class PixelBlock(NamedTuple):
     pixels: int
     spans: tuple[Span, ...]
 
@@ -217,7 +217,7 @@ INLINE void conv_item(const stage_t *stage, const step_t *step, int row, int gro
         return self.layer.window.padding.left - self.input.left_border // self.input.pixel_bytes
 
     @cached_property
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[PixelBlock]:
         reach = IMMEDIATE_MAX - GROUP * WORD  # a block's pixels are addressed from one pointer
         most = min(BLOCK_PIXELS, 1 + reach // max(self.pixel_step, self.output.pixel_bytes))
         most = 1 if self.column_bytes == WORD and self.tap_step > IMMEDIATE_MAX else most
@@ -227,7 +227,7 @@ INLINE void conv_item(const stage_t *stage, const step_t *step, int row, int gro
             for part in np.array_split(columns, ceil_div(len(columns), most))
         ]
 
-    def _block(self, first: int, pixels: int) -> Block:
+    def _block(self, first: int, pixels: int) -> PixelBlock:
         window, layout = self.layer.window, self.input
         borders = (layout.left_border + layout.right_border) // layout.pixel_bytes
         stored = range(layout.shape.width + borders)
@@ -246,19 +246,19 @@ INLINE void conv_item(const stage_t *stage, const step_t *step, int row, int gro
             if active:
                 words = ceil_div(len(columns) * self.column_bytes, WORD)
                 spans.append(Span(columns[0], words, active))
-        return Block(pixels, tuple(spans))
+        return PixelBlock(pixels, tuple(spans))
 
     def assembly(self, name: str) -> str:
-        return _Writer(self, name).text()
+        return _ConvWriter(self, name).text()
 
 
-class _Writer:
+class _ConvWriter:
     def __init__(self, kernel: ConvKernel, name: str) -> None:
         self.kernel = kernel
         purpose = (
             "(input, taps, output, tap rows, requantisation, has excess): a row of four channels."
         )
-        self.code = code = Function(name, purpose, _SLOTS)
+        self.code = code = Routine(name, purpose, _SLOTS)
         self.input, self.taps = code.registers("input", "taps")
         self.pixel = code.registers("pixel_a", "pixel_b")
         self.weight = code.registers(*(f"weight{c}" for c in range(GROUP)))
@@ -282,7 +282,7 @@ class _Writer:
                 self.finish_block(pixels)
         return code.text()
 
-    def repeat_block(self, block: Block, count: int, label: str) -> None:
+    def repeat_block(self, block: PixelBlock, count: int, label: str) -> None:
         code, scratch = self.code, self.pixel[1]
         code.comment(f"{count} x a block of {block.pixels} pixels")
         if count > 1:
@@ -301,7 +301,7 @@ class _Writer:
             code.emit("addi", scratch, scratch, -1)
             code.emit("bnez", scratch, code.local(label))
 
-    def accumulate(self, block: Block, plane: int = 0) -> None:
+    def accumulate(self, block: PixelBlock, plane: int = 0) -> None:
         code, kernel, (scratch, rows) = self.code, self.kernel, self.pixel
         code.emit("lw", rows, code.slot("TAP_ROWS"))
         code.emit("lw", self.input, code.slot("BLOCK_INPUT"))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from deckpilot.codegen.kernels.assembler import Function
+from deckpilot.codegen.kernels.assembler import Routine
 from deckpilot.codegen.kernels.conv import ConvKernel
 from deckpilot.codegen.kernels.kernel import Kernel, Site
 from deckpilot.codegen.layout import GROUP, WORD, ceil_div, pad_axis
@@ -77,7 +77,7 @@ INLINE int32_t head_sum(const int32_t *sums, unsigned output) {
         return [60 + words * (2 * GROUP + 1)] * parts
 
     def assembly(self, name: str) -> str:
-        code = Function(name, "(input, taps, sums, words): adds to four 32-bit sums.")
+        code = Routine(name, "(input, taps, sums, words): adds to four 32-bit sums.")
         source, taps, output, words, pixel = code.registers(
             "input", "taps", "output", "words", "pixel"
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from deckpilot.codegen.kernels.assembler import Function
+from deckpilot.codegen.kernels.assembler import Routine
 from deckpilot.codegen.kernels.kernel import Kernel, Reach, Site
 from deckpilot.codegen.layout import WORD, ceil_div
 from deckpilot.graph.ops.pixels import FILLED, Pixels
@@ -61,7 +61,7 @@ INLINE void pixels_item(const stage_t *stage, const step_t *step, int row, int p
         return [40 + ceil_div(self.output.shape.width, parts) * pixel] * len(input_rows) * parts
 
     def assembly(self, name: str) -> str:
-        code = Function(name, "(input, offsets, output, count, row offset): copies pixels.")
+        code = Routine(name, "(input, offsets, output, count, row offset): copies pixels.")
         source, offsets, output, count, row = code.registers(
             "input", "offsets", "output", "count", "row"
         )

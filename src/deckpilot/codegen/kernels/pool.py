@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from deckpilot.codegen.kernels.assembler import Function
+from deckpilot.codegen.kernels.assembler import Routine
 from deckpilot.codegen.kernels.kernel import Kernel, Reach, Site
 from deckpilot.codegen.layout import WORD, ceil_div
 from deckpilot.graph.ops.pool import MaxPool
@@ -58,7 +58,7 @@ INLINE void pool_item(const stage_t *stage, const step_t *step, int row, int par
 
     def assembly(self, name: str) -> str:
         """On the image, a word may run into the next pixel; that lands in the extra channels."""
-        code = Function(name, "(input, columns, output, rows): one pooled pixel.")
+        code = Routine(name, "(input, columns, output, rows): one pooled pixel.")
         source, columns, output, rows = code.registers("input", "columns", "output", "rows")
         words, row, place, value, largest = code.registers(
             "words", "row", "place", "value", "largest"

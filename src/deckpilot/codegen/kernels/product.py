@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from deckpilot.codegen.kernels.assembler import Function
+from deckpilot.codegen.kernels.assembler import Routine
 from deckpilot.codegen.kernels.kernel import Kernel, Reach, Site
 from deckpilot.codegen.kernels.requant import clip_mnemonic
 from deckpilot.codegen.layout import GROUP, pad_axis
@@ -59,7 +59,7 @@ INLINE void product_item(const stage_t *stage, const step_t *step, int row, int 
         return [40 + self.output.pixel_bytes // parts * channel] * len(input_rows) * parts
 
     def assembly(self, name: str) -> str:
-        code = Function(name, "(input, table, output, factor): multiplies and requantises.")
+        code = Routine(name, "(input, table, output, factor): multiplies and requantises.")
         source, table, output, factor = code.registers("input", "table", "output", "factor")
         k, b, scratch, *values = code.registers("k", "b", "scratch", "value", "other")
         (channels, _, columns), width = self.inputs[1].shape, self.output.shape.width

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from deckpilot.codegen.kernels.assembler import Function
+from deckpilot.codegen.kernels.assembler import Routine
 from deckpilot.graph.ir import overflow_error
 from deckpilot.graph.ops.conv import Conv, accumulator_range
 from deckpilot.graph.requant import Requant
@@ -83,7 +83,7 @@ class Requantiser:
 
     def emit(
         self,
-        code: Function,
+        code: Routine,
         sums: Sequence[str],
         table: str,
         spare: Sequence[str],

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from deckpilot.codegen.kernels.assembler import IMMEDIATE_MAX, REGISTERS, Function
+from deckpilot.codegen.kernels.assembler import IMMEDIATE_MAX, REGISTERS, Routine
 from deckpilot.codegen.kernels.kernel import Kernel, Reach, Site
 from deckpilot.codegen.kernels.requant import TEMPORARIES, Requantiser
 from deckpilot.codegen.layout import WORD, ceil_div, pad_axis
@@ -158,7 +158,7 @@ INLINE void stem_item(const stage_t *stage, const step_t *step, int row, int par
 
     def assembly(self, name: str) -> str:
         rows, columns = self.pool.window.size
-        code = Function(name, "(input, taps, output, pixels): pooled pixels, with all channels.")
+        code = Routine(name, "(input, taps, output, pixels): pooled pixels, with all channels.")
         source, taps, output, count = code.registers("input", "taps", "output", "count")
         weights = code.registers("weight_a", "weight_b")
         sums = [code.registers(*(f"sum{r}_{c}" for c in range(columns))) for r in range(rows)]
@@ -180,9 +180,7 @@ INLINE void stem_item(const stage_t *stage, const step_t *step, int row, int par
             code.add_constant(source, self.window.stride[1] * self.input.pixel_bytes, count)
         return code.text()
 
-    def _gather(
-        self, code: Function, source: str, patch: list[list[str]], spare: list[str]
-    ) -> None:
+    def _gather(self, code: Routine, source: str, patch: list[list[str]], spare: list[str]) -> None:
         step, moved = self.conv.window.stride[1] * self.input.pixel_bytes, 0
 
         def load(kind: str, register: str, offset: int) -> None:
@@ -210,7 +208,7 @@ INLINE void stem_item(const stage_t *stage, const step_t *step, int row, int par
 
     def _multiply(
         self,
-        code: Function,
+        code: Routine,
         taps: str,
         weights: list[str],
         patch: list[list[str]],

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from deckpilot.codegen.kernels.assembler import Function
+from deckpilot.codegen.kernels.assembler import Routine
 from deckpilot.codegen.kernels.kernel import Kernel, Site
 from deckpilot.codegen.kernels.requant import clip_mnemonic
 from deckpilot.codegen.layout import Layout, pad_axis
@@ -61,7 +61,7 @@ INLINE void sum_item(const stage_t *stage, const step_t *step, int row, int part
         return [40 + self.output.pixel_bytes // parts * channel] * len(input_rows) * parts
 
     def assembly(self, name: str) -> str:
-        code = Function(
+        code = Routine(
             name, "(input, table, output, addend): returns nonzero if any value passes 255."
         )
         first, table, output, second = code.registers("input", "table", "output", "addend")
@@ -101,7 +101,7 @@ INLINE void sum_item(const stage_t *stage, const step_t *step, int row, int part
 class _Term:
     """The registers of one tensor. A wide one has a second pointer, to its excess."""
 
-    def __init__(self, code: Function, prefix: str, pointer: str, layout: Layout) -> None:
+    def __init__(self, code: Routine, prefix: str, pointer: str, layout: Layout) -> None:
         self.layout, self.pointers = layout, [pointer]
         self.k, self.value = code.registers(f"{prefix}k", f"{prefix}value")
         if layout.is_wide:
@@ -110,7 +110,7 @@ class _Term:
             code.emit("add", excess, excess, pointer)
             self.pointers.append(excess)
 
-    def load(self, code: Function, scratch: str) -> None:
+    def load(self, code: Routine, scratch: str) -> None:
         kind, step = self.layout.load_byte, self.layout.pixel_bytes
         code.load_next(kind, self.value, self.pointers[0], step, scratch)
         if self.layout.is_wide:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from deckpilot.codegen.kernels.assembler import Function
+from deckpilot.codegen.kernels.assembler import Routine
 from deckpilot.codegen.kernels.kernel import Kernel, Site
 from deckpilot.codegen.layout import GROUP, WORD, ceil_div, pad_axis
 from deckpilot.graph.ops.table import LEVELS, Table
@@ -57,7 +57,7 @@ INLINE void table_item(const stage_t *stage, const step_t *step, int row, int pa
         return [40 + 17 * words] * len(input_rows) * (parts or groups)
 
     def assembly(self, name: str) -> str:
-        code = Function(name, "(input, tables, output, words): looks up each byte.")
+        code = Routine(name, "(input, tables, output, words): looks up each byte.")
         source, tables, output, words = code.registers("input", "tables", "output", "words")
         *values, scratch = code.registers(*(f"value{c}" for c in range(GROUP)), "scratch")
         steps = [1] * (GROUP - 1) + [1 if self.is_shared else self.input.pixel_bytes - GROUP + 1]

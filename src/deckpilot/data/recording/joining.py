@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from deckpilot.data.adding import Frame, add_frames, check_extendable
+from deckpilot.data.adding import NewFrame, add_frames, check_extendable
 from deckpilot.data.labels import Label
 from deckpilot.data.recording.folder import FRAMES_FILE, Recording
 from deckpilot.data.recording.matching import Offset, Setup, match
@@ -48,12 +48,12 @@ def import_recording(
         if not image.is_file():
             raise DeckpilotError(f"{image} is missing; delete its row from {FRAMES_FILE}")
 
-    def frames() -> Iterator[Frame]:
+    def frames() -> Iterator[NewFrame]:
         for index in track(range(len(recording.images))):
             image, (pitch, roll) = recording.images[index], recording.tilt[index]
             label = Label("", poses[index], pitch, roll, subject) if index in poses else None
             png = image.read_bytes() if image.is_file() else b""
-            yield Frame(recording.numbers[index], png, label)
+            yield NewFrame(recording.numbers[index], png, label)
 
     recipe = {"command": "import", "source": source.absolute().name, "mocap": mocap.name}
     add_frames(output, frames(), recipe | {"offset_s": found.offset}, _digest(recording), subject)

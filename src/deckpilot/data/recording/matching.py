@@ -13,7 +13,7 @@ from deckpilot.data.recording.axes import Sightings
 from deckpilot.data.recording.clock import Clock, estimate_clock, own_track
 from deckpilot.data.recording.folder import Recording
 from deckpilot.data.recording.mocap import Capture
-from deckpilot.data.recording.mocap.body import Body, Fault, Flags, Track, Up
+from deckpilot.data.recording.mocap.body import Body, Flags, PoseFault, Track, Up
 from deckpilot.data.recording.mocap.flips import find_fits
 from deckpilot.errors import DeckpilotError
 from deckpilot.geometry import Doubles, wrap_angle
@@ -79,9 +79,9 @@ def match(recording: Recording, capture: Capture, offset: Offset, setup: Setup) 
     seen = sightings(*trusted)
     faults = np.maximum(drone.faults_at(times), head.faults_at(times))
     turned = _off_north(seen)
-    faults[turned] = Fault.FLIPPED
+    faults[turned] = PoseFault.FLIPPED
     kept = seen.known & ~turned & (trusted is not whole)
-    causes = Counter(Fault(f).name.lower() for f in faults[~kept].clip(Fault.LOST).tolist())
+    causes = Counter(PoseFault(f).name.lower() for f in faults[~kept].clip(PoseFault.LOST).tolist())
     if not kept.any():
         raise _nothing_left(capture.drone, times, causes)
     axes.check_units(seen[kept])

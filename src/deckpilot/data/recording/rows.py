@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from deckpilot.data.table import Block, Table
+from deckpilot.data.table import Block, TextTable
 from deckpilot.errors import DeckpilotError
 
 MAX_BYTES = 1 << 30
@@ -20,12 +20,12 @@ def whole_rows(path: Path, columns: Sequence[str]) -> Iterator[Block]:
         text = path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         raise DeckpilotError("it is not UTF-8 text; save it as 'CSV UTF-8'") from error
-    table = Table(io.StringIO(text), TIME)
+    table = TextTable(io.StringIO(text), TIME)
     if not text.endswith("\n"):
         before, _, last = text.rpartition("\n")
         cells = max(len(next(csv.reader([last[:10_000]], delimiter=mark))) for mark in ",;\t|")
         if cells < len(table.header):
-            table = Table(io.StringIO(before), TIME)
+            table = TextTable(io.StringIO(before), TIME)
     for name in columns:
         if table.header.count(name) != 1:
             raise DeckpilotError(

@@ -49,7 +49,7 @@ def network_from_nemo(model: ModelProto, scaling: nemo_tail.OutputScaling | None
     image, states = split_inputs(model)
     if states:
         raise DeckpilotError(f"NEMO's models take only an image; remove input {states[0].name!r}")
-    reader = _Reader(Shape(*shown.image_shape), scaling)
+    reader = _NemoReader(Shape(*shown.image_shape), scaling)
     pixels = Value.of(IMAGE_TENSOR, image.name, reader.layers.shapes[0])
     results = Walker(model).walk({image.name: pixels}, lambda node: [reader.apply(node)])
     with malformed("its outputs"):
@@ -66,7 +66,7 @@ def network_from_nemo(model: ModelProto, scaling: nemo_tail.OutputScaling | None
     return network
 
 
-class _Reader:
+class _NemoReader:
     def __init__(self, image: Shape, scaling: nemo_tail.OutputScaling | None) -> None:
         self.layers = Layers(image)
         self.steps = nemo_tail.Steps(self.layers, scaling)

@@ -19,21 +19,21 @@ MAX_TOTAL_VALUES = 2**26
 
 
 @dataclass(eq=False)
-class Link:
+class DraftLayer:
     """A layer's output. The image has no layer."""
 
     shape: Shape
     layer: Operator | None = None
-    sources: list["Link"] = field(default_factory=list)
+    sources: list["DraftLayer"] = field(default_factory=list)
 
 
-def produce(layer: Operator, *sources: Link) -> Link:
-    return Link(
+def produce(layer: Operator, *sources: DraftLayer) -> DraftLayer:
+    return DraftLayer(
         layer.output(*(Tensor(source.shape) for source in sources)).shape, layer, [*sources]
     )
 
 
-def needed(outputs: list[Link], order: list[Link]) -> list[Link]:
+def needed(outputs: list[DraftLayer], order: list[DraftLayer]) -> list[DraftLayer]:
     wanted = set(outputs)
     for link in reversed(order):
         if link in wanted:
@@ -41,7 +41,7 @@ def needed(outputs: list[Link], order: list[Link]) -> list[Link]:
     return [link for link in order if link in wanted]
 
 
-def count_readers(links: list[Link], outputs: list[Link]) -> Counter[Link]:
+def count_readers(links: list[DraftLayer], outputs: list[DraftLayer]) -> Counter[DraftLayer]:
     return Counter([*outputs, *(source for link in links for source in link.sources)])
 
 
@@ -63,13 +63,13 @@ class Draft:
     """Its links are known by number, as the labels of traced values are."""
 
     def __init__(self, image_shape: Shape) -> None:
-        self.links = [Link(image_shape)]
+        self.links = [DraftLayer(image_shape)]
         self._values = 0
 
     def add(self, layer: Operator, *sources: int) -> int:
         return self.append(produce(layer, *(self.links[source] for source in sources)))
 
-    def append(self, link: Link) -> int:
+    def append(self, link: DraftLayer) -> int:
         self._values += math.prod(link.shape)
         if self._values > MAX_TOTAL_VALUES:
             raise DeckpilotError(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.frontends.onnx.draft import Link, copying, count_readers, needed, produce
+from deckpilot.frontends.onnx.draft import DraftLayer, copying, count_readers, needed, produce
 from deckpilot.frontends.onnx.marked import with_own_integers
 from deckpilot.graph.ir import MAX_FLOAT_RESULTS, Network
 from deckpilot.graph.ops.channels import Channels
@@ -29,7 +29,9 @@ _POINT = Window((1, 1))
 _REPEATED_WEIGHTS = 4096
 
 
-def fuse(signature: Signature, links: list[Link], results: list[Link], tail: Tail) -> Network:
+def fuse(
+    signature: Signature, links: list[DraftLayer], results: list[DraftLayer], tail: Tail
+) -> Network:
     """`tail` reads the real values of `results`. The first of `links` is the image."""
     links, results = _fold_backward(needed(results, links), results)
     readers = count_readers(links, results)
@@ -52,12 +54,12 @@ def fuse(signature: Signature, links: list[Link], results: list[Link], tail: Tai
     )
 
 
-def _is_marked(link: Link) -> bool:
+def _is_marked(link: DraftLayer) -> bool:
     ending = link.layer.requant if isinstance(link.layer, Scaling) else link.layer
     return getattr(ending, "grid", None) is not None
 
 
-def _bounds(link: Link, known: dict[Link, Bounds]) -> Bounds:
+def _bounds(link: DraftLayer, known: dict[DraftLayer, Bounds]) -> Bounds:
     if link.layer is None:
         return UNSIGNED
     given = [known[source] for source in link.sources]
@@ -66,15 +68,17 @@ def _bounds(link: Link, known: dict[Link, Bounds]) -> Bounds:
     return link.layer.output(*map(Tensor, (source.shape for source in link.sources), given)).bounds
 
 
-def _scales_one(link: Link) -> Affine | None:
+def _scales_one(link: DraftLayer) -> Affine | None:
     """What a layer does, if it only scales and clips one tensor."""
     return link.layer.requant if isinstance(link.layer, Sum) and len(link.sources) == 1 else None
 
 
-def _fold_backward(links: list[Link], results: list[Link]) -> tuple[list[Link], list[Link]]:
+def _fold_backward(
+    links: list[DraftLayer], results: list[DraftLayer]
+) -> tuple[list[DraftLayer], list[DraftLayer]]:
     """Make each BatchNorm, scaling and ReLU part of the layer before it, where that is exact."""
-    readers, bounds = count_readers(links, results), dict[Link, Bounds]()
-    replaced: dict[Link, Link] = {}
+    readers, bounds = count_readers(links, results), dict[DraftLayer, Bounds]()
+    replaced: dict[DraftLayer, DraftLayer] = {}
     for link in links:
         link.sources = [replaced.get(source, source) for source in link.sources]
         bounds[link] = _bounds(link, bounds)
@@ -94,7 +98,7 @@ def _fold_backward(links: list[Link], results: list[Link]) -> tuple[list[Link], 
     return [n for n in links if n not in replaced], [replaced.get(n, n) for n in results]
 
 
-def _absorb(link: Link, after: Affine, readers: Counter[Link]) -> bool:
+def _absorb(link: DraftLayer, after: Affine, readers: Counter[DraftLayer]) -> bool:
     [gain] = after.k
     while gain.min() >= 0 and isinstance(link.layer, MaxPool) and readers[link] == 1:
         link = link.sources[0]  # a rising function may as well come before the maximum
@@ -121,7 +125,7 @@ def _absorb(link: Link, after: Affine, readers: Counter[Link]) -> bool:
     return True
 
 
-def _absorb_picks(link: Link, after: Channels) -> bool:
+def _absorb_picks(link: DraftLayer, after: Channels) -> bool:
     """A convolution can give its channels in any order."""
     layer, picks = link.layer, after.picks
     if not isinstance(layer, Conv) or layer.weights.shape[1] != link.sources[0].shape.channels:
@@ -133,7 +137,7 @@ def _absorb_picks(link: Link, after: Channels) -> bool:
     return True
 
 
-def _result(link: Link, readers: int, stays_small: bool) -> Link:
+def _result(link: DraftLayer, readers: int, stays_small: bool) -> DraftLayer:
     """A last convolution gives its sums unrounded, unless its results are to stay 8-bit."""
     layer = link.layer
     if layer is None:
@@ -151,7 +155,7 @@ def _result(link: Link, readers: int, stays_small: bool) -> Link:
     return link
 
 
-def _merged(results: list[Link]) -> list[Link]:
+def _merged(results: list[DraftLayer]) -> list[DraftLayer]:
     """Neighbouring heads that read the same values become the channels of one."""
     merged = results[:1]
     for link in results[1:]:
@@ -170,7 +174,7 @@ def _merged(results: list[Link]) -> list[Link]:
     return merged
 
 
-def _fold_forward(links: list[Link], results: list[Link]) -> None:
+def _fold_forward(links: list[DraftLayer], results: list[DraftLayer]) -> None:
     """Make what scalings and reorderings remain, such as the image's, part of their readers."""
     readers = count_readers(links, results)
     for link in links:
@@ -180,7 +184,7 @@ def _fold_forward(links: list[Link], results: list[Link]) -> None:
                 readers[link.sources[index]] += 1
 
 
-def _folded(link: Link, index: int, readers: Counter[Link]) -> Operator | None:
+def _folded(link: DraftLayer, index: int, readers: Counter[DraftLayer]) -> Operator | None:
     """The layer that does as much without its input's layer."""
     source, layer = link.sources[index], link.layer
     if isinstance(source.layer, Channels) and isinstance(layer, Conv | Head):
@@ -204,7 +208,7 @@ def _folded(link: Link, index: int, readers: Counter[Link]) -> Operator | None:
     return None
 
 
-def _rounds_nothing(link: Link, scaling: Affine) -> bool:
+def _rounds_nothing(link: DraftLayer, scaling: Affine) -> bool:
     """A marked layer rounds, unless it only says what the image's bytes mean."""
     if scaling.grid is None or scaling.bounds is None:
         return True
@@ -239,9 +243,9 @@ class _Legaliser:
     """Takes the links in order, and puts before each any other that it needs."""
 
     def __init__(self) -> None:
-        self.bounds: dict[Link, Bounds] = {}
+        self.bounds: dict[DraftLayer, Bounds] = {}
 
-    def add(self, link: Link) -> Link:
+    def add(self, link: DraftLayer) -> DraftLayer:
         layer, scaling = link.layer, _scales_one(link)
         clip = layer.requant.clip if isinstance(layer, Scaling) else UNCLIPPED
         if layer and clip.low < 0 and clip != UNCLIPPED and not _is_marked(link):

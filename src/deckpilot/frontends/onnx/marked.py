@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.frontends.onnx.draft import Link, produce
+from deckpilot.frontends.onnx.draft import DraftLayer, produce
 from deckpilot.graph.ir import Network
 from deckpilot.graph.ops.channels import Channels
 from deckpilot.graph.ops.conv import Conv, Weights
@@ -33,11 +33,11 @@ def as_integers(network: Network) -> Network:
     return network.quantised(evidence)
 
 
-def with_own_integers(links: list[Link]) -> list[Link]:
+def with_own_integers(links: list[DraftLayer]) -> list[DraftLayer]:
     """The links with whole numbers as weights, and with any layers that this takes."""
-    tensors: dict[Link, Tensor] = {}
+    tensors: dict[DraftLayer, Tensor] = {}
 
-    def add(link: Link) -> Link:
+    def add(link: DraftLayer) -> DraftLayer:
         if link.layer is None:
             tensors[link] = Tensor(link.shape, grid=Grid.of(1, 0, link.shape.channels))
         else:
@@ -76,7 +76,7 @@ def _on_its_inputs_grid(layer: Scaling[Affine] | Table, source: Tensor) -> Opera
     raise DeckpilotError(f"layer {layer.name!r} is left float in this file; {_REMEDY}")
 
 
-def _prepare(link: Link, layer: Conv[Affine] | Head, source: Tensor) -> list[Operator]:
+def _prepare(link: DraftLayer, layer: Conv[Affine] | Head, source: Tensor) -> list[Operator]:
     """Gives the link's layer int8 weights, and returns what must then come before it."""
     assert source.grid
     before: list[Operator] = []

@@ -8,7 +8,7 @@ from onnx import ModelProto
 from deckpilot.errors import DeckpilotError
 from deckpilot.frontends import ObstaclesError
 from deckpilot.frontends.onnx.context import Context
-from deckpilot.frontends.onnx.draft import Link
+from deckpilot.frontends.onnx.draft import DraftLayer
 from deckpilot.frontends.onnx.fusing import fuse
 from deckpilot.frontends.onnx.maps import layouts
 from deckpilot.frontends.onnx.operators import OPERATORS
@@ -82,6 +82,6 @@ class _Reader:
         for shape in (result.shape for result in node.evaluate(ones)):
             check_size(*shape)
             places = list(layouts(shape))[-bool(was_last)]
-            tensor = features.draft.append(Link(Shape(*places.shape)))
+            tensor = features.draft.append(DraftLayer(Shape(*places.shape)))
             results.append(features.placed(tensor, places, shape))
         return results

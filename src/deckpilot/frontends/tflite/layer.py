@@ -15,7 +15,7 @@ _FUSED_RANGES = {1: (0.0, None), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
 
 
 @dataclass(frozen=True)
-class Scaling:
+class TensorScale:
     """real = (integer - zero point) * scale, with one pair in all or one for each channel."""
 
     scales: NDArray[np.float32]
@@ -137,9 +137,11 @@ class TfliteLayer:
             return [self.constant(data, np.float32)]
         x, w = self.tensor(source).scales, self.tensor(1).scales
         require(data.dtype == np.int32 and x.size == 1 and w.size, "its bias has no scale")
-        return [self.dequantised(self.constant(data), Scaling(x * w, np.zeros(w.size, np.int32)))]
+        return [
+            self.dequantised(self.constant(data), TensorScale(x * w, np.zeros(w.size, np.int32)))
+        ]
 
-    def scaling(self, tensor: FileTensor, shape: tuple[int, ...], axis: int) -> Scaling:
+    def scaling(self, tensor: FileTensor, shape: tuple[int, ...], axis: int) -> TensorScale:
         scales, zeros = tensor.scales, tensor.zero_points
         self.state.writer.count_constants(scales.size + zeros.size)
         axis = 0 if len(shape) == 1 or scales.size == 1 else axis
@@ -151,15 +153,15 @@ class TfliteLayer:
         require(usable, "a scale is negative or not a number")
         narrow = zeros.astype(tensor.type)
         require((narrow == zeros).all(), f"a zero point lies outside {tensor.type}")
-        return Scaling(scales, np.resize(narrow, scales.size), axis)
+        return TensorScale(scales, np.resize(narrow, scales.size), axis)
 
-    def dequantised(self, x: OnnxValue, scaling: Scaling) -> OnnxValue:
+    def dequantised(self, x: OnnxValue, scaling: TensorScale) -> OnnxValue:
         if x.data is not None and (self.folding or not self.state.quantised):
             scales, zeros = scaling.spread(x.rank)
             return self.constant((x.data - zeros) * scales, np.float32)
         return self.rescaled("DequantizeLinear", x, scaling)
 
-    def quantised(self, x: OnnxValue, scaling: Scaling) -> OnnxValue:
+    def quantised(self, x: OnnxValue, scaling: TensorScale) -> OnnxValue:
         require(x.dtype == np.float32, "its result is quantised, but its input is not")
         if x.data is None:
             return self.rescaled("QuantizeLinear", x, scaling)
@@ -167,7 +169,7 @@ class TfliteLayer:
         steps = np.nan_to_num(np.rint(x.data / scales)) + zeros
         return self.constant(steps.clip(kind.min, kind.max).astype(kind.dtype))
 
-    def rescaled(self, op: str, x: OnnxValue, scaling: Scaling) -> OnnxValue:
+    def rescaled(self, op: str, x: OnnxValue, scaling: TensorScale) -> OnnxValue:
         scales, zeros = scaling.scales, scaling.zero_points
         if scales.size == 1:
             return self.node(op, x, self.constant(scales[0]), self.constant(zeros[0]))

@@ -39,7 +39,7 @@ def network_from_onnx(model: ModelProto) -> Network:
         raise DeckpilotError("it is not an int8 model; make one with `deckpilot quantize`")
     signature = signature_of(model)
     try:
-        reader = _Reader(model)
+        reader = _StoredLayers(model)
         wiring = tuple(tuple(map(int, entry["reads"])) for entry in reader.outline)
         network = Network(
             signature,
@@ -60,7 +60,7 @@ def network_from_onnx(model: ModelProto) -> Network:
     return network
 
 
-class _Reader:
+class _StoredLayers:
     def __init__(self, model: ModelProto) -> None:
         metadata = {entry.key: entry.value for entry in model.metadata_props}
         self.outline = json.loads(metadata[OUTLINE_KEY])

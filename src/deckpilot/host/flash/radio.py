@@ -9,7 +9,7 @@ from pathlib import Path
 import cflib.crtp
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.host.flash.worker import Failed, Finished, Stage, Step, work
+from deckpilot.host.flash.worker import Failed, Finished, FlashStep, Step, work
 
 # cflib sleeps for up to 16 s in one step, and also reads the drone's tables of contents in it.
 STEP_LIMIT_S = 60.0
@@ -21,29 +21,29 @@ _QUEUED_PERCENT = 10
 
 _AGAIN = "switch the drone off and on, and flash again"
 _DOING_AND_HINT = {
-    Stage.STARTING: ("loading cflib", "check that cflib is installed"),
-    Stage.CONNECTING: (
+    FlashStep.STARTING: ("loading cflib", "check that cflib is installed"),
+    FlashStep.CONNECTING: (
         "connecting",
         "check the Crazyradio and its USB permissions, the URI, that the drone is on with "
         "firmware 2023.06 or later, and that no other program is connected",
     ),
-    Stage.ENTERING_BOOTLOADER: (
+    FlashStep.ENTERING_BOOTLOADER: (
         "restarting the drone into its bootloader",
         f"the deck is unchanged; {_AGAIN} close to the Crazyradio",
     ),
-    Stage.FINDING_DECK: (
+    FlashStep.FINDING_DECK: (
         "looking for the AI-deck",
         f"the deck is unchanged; charge the battery, {_AGAIN}",
     ),
-    Stage.RESETTING_DECK: (
+    FlashStep.RESETTING_DECK: (
         "resetting the GAP8",
         f"the deck's ESP32 may not be answering; update its firmware, {_AGAIN}",
     ),
-    Stage.RESTARTING: (
+    FlashStep.RESTARTING: (
         "restarting after the whole image was written",
         "switch the drone off and on, and read the build id in its console",
     ),
-    Stage.LISTENING: (
+    FlashStep.LISTENING: (
         "reading the console after the whole image was written",
         "switch the drone off and on, and read the build id in its console",
     ),
@@ -73,18 +73,20 @@ def write_image(image: bytes, uri: str, on_progress: Callable[[int, str], None])
 
 
 def _follow(reports: Connection, uri: str, on_progress: Callable[[int, str], None]) -> str:
-    step = Step(Stage.STARTING)
+    step = Step(FlashStep.STARTING)
     while True:
         doing, hint = _doing_and_hint(step)
         on_progress(step.percent, doing)
-        match _next_report(reports, WRITE_LIMIT_S if step.stage is Stage.WRITING else STEP_LIMIT_S):
+        match _next_report(
+            reports, WRITE_LIMIT_S if step.stage is FlashStep.WRITING else STEP_LIMIT_S
+        ):
             case Step() as step:
                 pass
             case Failed(cause):
                 raise DeckpilotError(f"{uri}: failed while {doing} ({cause}); {hint}")
-            case Finished(console) if step.stage is Stage.LISTENING:
+            case Finished(console) if step.stage is FlashStep.LISTENING:
                 return console
-            case Finished() if step.stage is Stage.FINDING_DECK:
+            case Finished() if step.stage is FlashStep.FINDING_DECK:
                 raise DeckpilotError(
                     f"{uri}: the drone reports no AI-deck, so nothing was written; switch it off, "
                     "seat the deck on all pins the right way round, and flash again"
@@ -104,7 +106,7 @@ def _next_report(reports: Connection, limit_s: float) -> object:
 
 
 def _doing_and_hint(step: Step) -> tuple[str, str]:
-    if step.stage is not Stage.WRITING:
+    if step.stage is not FlashStep.WRITING:
         return _DOING_AND_HINT[step.stage]
     if step.percent <= _QUEUED_PERCENT:
         hint = (

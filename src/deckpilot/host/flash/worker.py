@@ -30,7 +30,7 @@ GAP8 = "bcAI:gap8"
 OLDEST_PROTOCOL = 6
 
 
-class Stage(Enum):
+class FlashStep(Enum):
     STARTING = auto()
     CONNECTING = auto()
     ENTERING_BOOTLOADER = auto()
@@ -43,7 +43,7 @@ class Stage(Enum):
 
 @dataclass(frozen=True)
 class Step:
-    stage: Stage
+    stage: FlashStep
     percent: int = 0
 
 
@@ -71,19 +71,19 @@ def work(pipe: Connection, image: Path, uri: str, drivers: Sequence[type], liste
 
 
 def _write(pipe: Connection, image: Path, uri: str) -> bool:
-    pipe.send(Step(Stage.CONNECTING))
+    pipe.send(Step(FlashStep.CONNECTING))
     drone = Crazyflie()
     SyncCrazyflie(uri, cf=drone).open_link()
     if (protocol := drone.platform.get_protocol_version()) < OLDEST_PROTOCOL:
         raise RuntimeError(f"its firmware, with protocol {protocol}, is too old")
 
-    pipe.send(Step(Stage.ENTERING_BOOTLOADER))
+    pipe.send(Step(FlashStep.ENTERING_BOOTLOADER))
     bootloader = _WatchedBootloader(uri, pipe)
     # With anything but lists in the last two fields, cflib skips the deck.
     targets = [Target("deck", GAP8, "fw", [], [])]
     bootloader.flash_full(drone, str(image), warm=True, targets=targets)
     bootloader.close()
-    return bootloader.stage is Stage.RESTARTING
+    return bootloader.stage is FlashStep.RESTARTING
 
 
 class _WatchedBootloader(Bootloader):  # type: ignore[misc]
@@ -94,35 +94,35 @@ class _WatchedBootloader(Bootloader):  # type: ignore[misc]
 
     def __init__(self, uri: str, pipe: Connection) -> None:
         super().__init__(uri)
-        self.stage, self._pipe = Stage.ENTERING_BOOTLOADER, pipe
+        self.stage, self._pipe = FlashStep.ENTERING_BOOTLOADER, pipe
         query, write = SyncDeckMemoryManager.query_decks, DeckMemory.write_sync
 
         def watched_query(manager: Any) -> Any:
             decks = query(manager)
-            if self.stage is Stage.FINDING_DECK and GAP8 in (d.name for d in decks.values()):
-                self._reach(Stage.RESETTING_DECK)
+            if self.stage is FlashStep.FINDING_DECK and GAP8 in (d.name for d in decks.values()):
+                self._reach(FlashStep.RESETTING_DECK)
             return decks
 
         def watched_write(deck: Any, address: int, data: bytes, _: object = None) -> Any:
-            if done := write(deck, address, data, lambda _, at: self._reach(Stage.WRITING, at)):
-                self._reach(Stage.RESTARTING, 100)
+            if done := write(deck, address, data, lambda _, at: self._reach(FlashStep.WRITING, at)):
+                self._reach(FlashStep.RESTARTING, 100)
             return done
 
         SyncDeckMemoryManager.query_decks, DeckMemory.write_sync = watched_query, watched_write
 
     def reset_to_firmware(self, boot_delay: float = 0.0) -> Any:
-        if self.stage is Stage.ENTERING_BOOTLOADER:
-            self._reach(Stage.FINDING_DECK)
+        if self.stage is FlashStep.ENTERING_BOOTLOADER:
+            self._reach(FlashStep.FINDING_DECK)
         return super().reset_to_firmware(boot_delay)
 
-    def _reach(self, stage: Stage, percent: int = 0) -> None:
+    def _reach(self, stage: FlashStep, percent: int = 0) -> None:
         self.stage = stage
         self._pipe.send(Step(stage, percent))
 
 
 def _listen(pipe: Connection, uri: str, seconds: float) -> str:
     """The console since the restart: the STM32 queues it until a radio asks."""
-    pipe.send(Step(Stage.LISTENING, 100))
+    pipe.send(Step(FlashStep.LISTENING, 100))
     link = cflib.crtp.get_link_driver(uri)
     console = bytearray()
     end = time.monotonic() + seconds

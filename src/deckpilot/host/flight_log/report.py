@@ -9,7 +9,7 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.pilot.binding import Phase
 from deckpilot.host.flight_log import plots
 from deckpilot.host.flight_log.reader import LoggedFlight, read_log
-from deckpilot.report.page import Picture, Section, Table, write_page
+from deckpilot.report.page import PageTable, Picture, Section, write_page
 
 _ENDED = "ended "
 _FIGURES = {
@@ -55,9 +55,9 @@ def report_flight(log: Path, page: Path) -> FlightSummary:
     ]
     events = [(text, f"{time:.2f}") for time, text in flight.events]
     sections = [
-        Section("Summary", [Table(("Figure", "Value"), figures)]),
+        Section("Summary", [PageTable(("Figure", "Value"), figures)]),
         *(Section(title, [Picture.of(plot(flight), text)]) for title, plot, text in _PLOTS),
-        Section("Events", [Table(("Event", "Time (s)"), events)]),
+        Section("Events", [PageTable(("Event", "Time (s)"), events)]),
     ]
     ending = (
         f"Ended {summary.ended}." if summary.ended else "The log stops before the flight's end."

@@ -19,9 +19,9 @@ from deckpilot.files import FolderKind, replacing_folder
 from deckpilot.gap8.chip import CLUSTER_MAX_HZ
 from deckpilot.graph.onnx.session import Session
 from deckpilot.graph.states import states_for
-from deckpilot.report.page import Picture, Section, Table, write_page
+from deckpilot.report.page import PageTable, Picture, Section, write_page
 from deckpilot.report.plots import stacked_bars
-from deckpilot.scene.takes import Frame, TakeOptions, render_take
+from deckpilot.scene.takes import RenderedFrame, TakeOptions, render_take
 from deckpilot.studies.demo.animation import FRAME_RATE, animation
 
 REPORT_FILE, ANIMATION_FILE, LOG_FILE = "report.html", "flight.webp", "flight.csv"
@@ -49,7 +49,7 @@ def run_demo(folder: Path, announce: Callable[[str], None] = print) -> Path:
     return folder / REPORT_FILE
 
 
-def _frame(take: int) -> Frame:
+def _frame(take: int) -> RenderedFrame:
     """The take's first frame that has the person's head in the crop, or that is empty."""
     options = TakeOptions(float(take >= _PEOPLE), (1.0, 4.5), math.radians(12))
     return next(
@@ -80,7 +80,7 @@ def _predictions(bench: Bench) -> Section:
     )
 
 
-def _gallery(frames: list[Frame], outputs: np.typing.NDArray[np.float32]) -> Figure:
+def _gallery(frames: list[RenderedFrame], outputs: np.typing.NDArray[np.float32]) -> Figure:
     figure = Figure(figsize=(9, 6.6), layout="constrained")
     rows, columns = geometry.INPUT_SIZE
     for axes, frame, output in zip(figure.subplots(3, 3).flat, frames, outputs, strict=True):
@@ -119,7 +119,7 @@ def _cycles(layers: list[LayerProfile]) -> Section:
             f"One inference takes {cycles:,} cycles on the built-in simulator: "
             f"{cycles / CLUSTER_MAX_HZ * 1e3:.1f} ms at {CLUSTER_MAX_HZ / 1e6:.0f} MHz.",
             Picture.of(figure, "Each layer's cycles, by what the cores were doing"),
-            Table(["layer", "cycles", "MACs", "MAC/cycle", "L1 bytes"], rows),
+            PageTable(["layer", "cycles", "MACs", "MAC/cycle", "L1 bytes"], rows),
         ],
     )
 

@@ -21,7 +21,7 @@ Up = Literal["z", "y"]  # with y up, x is still forward and z is to the right
 Flags = NDArray[np.bool_]
 
 
-class Fault(IntEnum):
+class PoseFault(IntEnum):
     """Why a sample is of no use."""
 
     NONE = 0
@@ -78,11 +78,11 @@ class Body:
                 raise DeckpilotError(
                     f"row {row}: the {name}'s quaternion is not of length 1; correct it"
                 )
-        return cls(name, values[:, 0], position, turn, np.asarray(lost * Fault.LOST, np.int8))
+        return cls(name, values[:, 0], position, turn, np.asarray(lost * PoseFault.LOST, np.int8))
 
     @property
     def sound(self) -> NDArray[np.intp]:
-        return np.flatnonzero(self.fault == Fault.NONE)
+        return np.flatnonzero(self.fault == PoseFault.NONE)
 
     @property
     def has_tilt(self) -> bool:
@@ -92,7 +92,7 @@ class Body:
         turn = self.turn[samples]
         return Rotation.from_quat(turn) if self.has_tilt else Rotation.from_rotvec(turn * [0, 0, 1])
 
-    def without(self, samples: NDArray[np.intp], fault: Fault) -> Self:
+    def without(self, samples: NDArray[np.intp], fault: PoseFault) -> Self:
         faults = self.fault.copy()
         faults[samples] = fault
         return replace(self, fault=faults)

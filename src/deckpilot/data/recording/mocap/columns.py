@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from deckpilot.data.table import Block, Lines, NoHeaderError, Table
+from deckpilot.data.table import Block, Lines, NoHeaderError, TextTable
 from deckpilot.errors import DeckpilotError
 from deckpilot.geometry import Doubles
 
@@ -21,9 +21,9 @@ METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3}
 RADIANS = {"deg": math.pi / 180, "rad": 1.0}
 
 
-def table_with(file: Lines, *keys: str) -> Table | None:
+def table_with(file: Lines, *keys: str) -> TextTable | None:
     try:
-        return Table(file, keys, MAX_LINE_CHARACTERS)
+        return TextTable(file, keys, MAX_LINE_CHARACTERS)
     except NoHeaderError:
         return None
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from deckpilot.data.recording.mocap.body import Body, Fault
+from deckpilot.data.recording.mocap.body import Body, PoseFault
 from deckpilot.errors import DeckpilotError
 from deckpilot.geometry import Doubles
 
@@ -45,7 +45,7 @@ class Fits:
 
     def _keeping(self, winners: list[int | None] | list[int]) -> Body:
         wrong = [s[fit != won] for (s, fit), won in zip(self.stretches, winners, strict=True)]
-        return self.body.without(np.concatenate(wrong), Fault.FLIPPED)
+        return self.body.without(np.concatenate(wrong), PoseFault.FLIPPED)
 
 
 def find_fits(body: Body) -> Fits:

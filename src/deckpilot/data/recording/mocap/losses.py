@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from deckpilot.data.recording.mocap.body import MAX_GAP_SECONDS, Body, Fault, Flags, is_jump
+from deckpilot.data.recording.mocap.body import MAX_GAP_SECONDS, Body, Flags, PoseFault, is_jump
 from deckpilot.errors import DeckpilotError
 from deckpilot.geometry import Doubles
 
@@ -17,7 +17,11 @@ _APPROACH_SECONDS = 0.1
 
 
 def with_losses(body: Body) -> Body:
-    for find, fault in ((_at_origin, Fault.LOST), (_frozen, Fault.FROZEN), (_strayed, Fault.LOST)):
+    for find, fault in (
+        (_at_origin, PoseFault.LOST),
+        (_frozen, PoseFault.FROZEN),
+        (_strayed, PoseFault.LOST),
+    ):
         if len(sound := body.sound) > 1:
             body = body.without(sound[find(body, sound)], fault)
     return body

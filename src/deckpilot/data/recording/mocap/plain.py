@@ -16,7 +16,7 @@ from deckpilot.data.recording.mocap.columns import (
     read_values,
     table_with,
 )
-from deckpilot.data.table import Block, Table, snake_case
+from deckpilot.data.table import Block, TextTable, snake_case
 from deckpilot.errors import DeckpilotError, naming
 from deckpilot.geometry import Doubles
 
@@ -39,7 +39,7 @@ def read(file: TextIO, names: Sequence[str]) -> list[Body] | None:
     ]
 
 
-def _side_by_side(table: Table, names: Sequence[str]) -> list[_Part]:
+def _side_by_side(table: TextTable, names: Sequence[str]) -> list[_Part]:
     with naming(f"row {table.header_row}"):
         bodies = [_body_columns(table.header, f"{snake_case(name)}_") for name in names]
     columns = list(bodies[0] | bodies[1])
@@ -47,7 +47,7 @@ def _side_by_side(table: Table, names: Sequence[str]) -> list[_Part]:
     return [(body, rows, values[:, [columns.index(name) for name in body]]) for body in bodies]
 
 
-def _row_by_row(table: Table, names: Sequence[str]) -> list[_Part]:
+def _row_by_row(table: TextTable, names: Sequence[str]) -> list[_Part]:
     with naming(f"row {table.header_row}"):
         choices = [_body_columns(table.header, "")]
         if "qw" in table.header and any(name.startswith("yaw_") for name in table.header):

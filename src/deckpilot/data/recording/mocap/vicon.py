@@ -18,7 +18,7 @@ from deckpilot.data.recording.mocap.columns import (
     read_values,
     table_with,
 )
-from deckpilot.data.table import Block, Table, snake_case
+from deckpilot.data.table import Block, TextTable, snake_case
 from deckpilot.errors import DeckpilotError
 
 USUAL_UP: Up = "z"
@@ -72,7 +72,7 @@ def read(file: TextIO, names: Sequence[str]) -> list[Body] | None:
     return bodies
 
 
-def _name_columns(table: Table, name: str) -> str:
+def _name_columns(table: TextTable, name: str) -> str:
     """Put the body's name before its columns', and return the axes of its rotation."""
     cells = [*table.above[-1], *[""] * len(table.header)][: len(table.header)]
     found = set()
