@@ -51,7 +51,7 @@ def r2_table(results: Results, test_set: TestSet) -> PageTable:
 def gains_table(results: Results) -> PageTable:
     """What each change adds to the median R² of x, y and z."""
 
-    def gains(before: models.Candidate, after: models.Contender, test_set: TestSet) -> str:
+    def gains(before: models.Candidate, after: models.Candidate, test_set: TestSet) -> str:
         old, new = (np.median([s[test_set] for s in results[c]], axis=0) for c in (before, after))
         return " / ".join(f"{gain:+z.2f}" for gain in (new - old)[:3])
 
