@@ -10,7 +10,7 @@ from cflib.crazyflie.mem import CompressedSegment, CompressedStart, Poly4D
 
 from deckpilot.dronesim.crazyflie import Crazyflie
 from deckpilot.dronesim.crtp import CrtpService
-from deckpilot.dronesim.planner import Plan
+from deckpilot.dronesim.planner import PlanState
 from deckpilot.host.links.telemetry import Info
 
 
@@ -118,7 +118,7 @@ def test_a_landing_before_the_next_tick_cancels_a_move(client):
 
 def test_a_streamed_setpoint_erases_the_plan_and_outranks_the_next(client):
     client.drone.stop()
-    assert client.drone.planner.plan is Plan.IDLE
+    assert client.drone.planner.plan is PlanState.IDLE
     client.go_to(0, 0, 1, 0, 1)
     client.after(1)
     assert client.drone.airframe.hardest_impact > 3

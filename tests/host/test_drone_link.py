@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from deckpilot.dronesim.planner import Plan
+from deckpilot.dronesim.planner import PlanState
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.messages import StatusRequest
 from deckpilot.host.links import connect, crtp
@@ -31,7 +31,7 @@ def test_arming_signs_and_stopping_in_each_protocol(protocol, capfd, recwarn):
         assert state.time <= drone.now()
         assert min(sim.drone.true.yaw, sim.drone.true.velocity[0]) > 0
         drone.land(0, 9)
-        until(lambda: sim.drone.planner.plan is Plan.LANDING)
+        until(lambda: sim.drone.planner.plan is PlanState.LANDING)
         drone.stop()
         until(lambda: not sim.drone.supervisor.armed)
         drone.emergency_stop()

@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 
 from commands import _exit, failure, run_json
-from deckpilot.dronesim.planner import Plan
+from deckpilot.dronesim.planner import PlanState
 from deckpilot.firmware.follower_settings import FollowerSettings
 from deckpilot.firmware.messages import Trait
 from deckpilot.firmware.pilot.binding import Phase
@@ -159,7 +159,7 @@ def test_a_killed_process_leaves_a_landing_and_its_log_up_to_the_last_second(tmp
         process.wait()
         until(lambda: not sim.pilot)
         assert sim.drone.planner.is_active
-        if sim.drone.planner.plan is Plan.FLYING:  # killed between the two packets of a cycle
+        if sim.drone.planner.plan is PlanState.FLYING:  # killed between the two packets of a cycle
             run_json("fly", "--uri", sim.uri, "--land")
         until(lambda: not sim.drone.planner.is_active)
         assert_landed_and_able_to_fly_again(sim)
@@ -179,7 +179,7 @@ def test_a_drone_that_falls_silent_neither_falls_nor_is_reported_landed(fly_here
     with simulator() as sim, relayed(sim.uri) as relay:
         message, result = fly_here(sim, relay.uri, 0.1, lambda: setattr(relay, "silent", True))
         assert "link lost" in message
-        assert sim.drone.airframe.on_ground or sim.drone.planner.plan is Plan.FLYING
+        assert sim.drone.airframe.on_ground or sim.drone.planner.plan is PlanState.FLYING
         assert sim.drone.airframe.hardest_impact < 0.6
         assert not sim.drone.info & Info.LOCKED
     assert "link lost" in pd.read_csv(result["log"]).text.iloc[-1]

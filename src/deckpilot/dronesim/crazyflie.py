@@ -6,7 +6,7 @@ from random import Random
 from deckpilot.dronesim.airframe import Airframe, Demand, State
 from deckpilot.dronesim.controller import Controller, Setpoint
 from deckpilot.dronesim.estimator import Estimator
-from deckpilot.dronesim.planner import TICK_SECONDS, Plan, Planner
+from deckpilot.dronesim.planner import TICK_SECONDS, Planner, PlanState
 from deckpilot.dronesim.supervisor import Supervisor
 from deckpilot.firmware.pilot.binding import Vector
 from deckpilot.host.links.telemetry import Info
@@ -100,7 +100,7 @@ class Crazyflie:
     def _tick_planner(self) -> None:
         planner, estimate = self.planner, self.estimate
         planner.tick((*estimate.position, estimate.yaw), estimate.velocity)
-        if not self.is_streamed and planner.plan is not Plan.DISABLED:
+        if not self.is_streamed and planner.plan is not PlanState.DISABLED:
             x, y, z, yaw = planner.point
             self._setpoint = (
                 Setpoint(place=(x, y), height=z, yaw=yaw) if planner.is_active else None

@@ -14,7 +14,7 @@ from deckpilot.dronesim.airframe import RESTING_HEIGHT
 from deckpilot.dronesim.crazyflie import Crazyflie
 from deckpilot.dronesim.decks import Perception, deck_for
 from deckpilot.dronesim.faults import Failure, Fault, FillingLog
-from deckpilot.dronesim.planner import Plan
+from deckpilot.dronesim.planner import PlanState
 from deckpilot.dronesim.rig import TICK_SECONDS, Rig
 from deckpilot.dronesim.world import World
 from deckpilot.firmware.follower_settings import FollowerSettings
@@ -123,7 +123,7 @@ def simulate(
         take_off_height=settings.take_off_height,
     )
     rig = Rig(world, deck_for(model, world), seed, faults)
-    recorder = _Recorder(world, rig, frame_rate)
+    recorder = _Witness(world, rig, frame_rate)
     rig.on_tick = recorder.sample
 
     def follow(progress: Progress) -> None:
@@ -162,7 +162,7 @@ def _true_ending(told: Ending, world: World, rig: Rig) -> Ending:
     resting = 0.0
     while resting < 0.2 and world.time < busy_at + _SETTLING_SECONDS:
         rig.tick()
-        is_landing = drone.planner.plan is Plan.LANDING and drone.supervisor.can_fly
+        is_landing = drone.planner.plan is PlanState.LANDING and drone.supervisor.can_fly
         busy_at = world.time if is_landing else busy_at
         resting = resting + TICK_SECONDS if drone.airframe.on_ground and not is_landing else 0
     if world.has_collided:
@@ -186,7 +186,7 @@ def _errors(path: Trajectory, settings: FollowerSettings) -> tuple[float | None,
     return float(distance_error), float(abs(path.drone[last, 2] - height).mean())
 
 
-class _Recorder:
+class _Witness:
     def __init__(self, world: World, rig: Rig, frame_rate: float) -> None:
         self.phase, self.frames, self.fastest = Phase.WAITING, list[Shot](), 0.0
         self._heads = list[list[tuple[float, ...]]]()

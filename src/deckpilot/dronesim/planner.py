@@ -6,13 +6,13 @@ from enum import Enum, auto
 
 import numpy as np
 
-from deckpilot.dronesim.trajectories import Point, Trajectory, at_rest, joining
+from deckpilot.dronesim.trajectories import Course, Point, at_rest, joining
 from deckpilot.geometry import Doubles
 
 TICK_SECONDS = 0.01
 
 
-class Plan(Enum):
+class PlanState(Enum):
     IDLE = auto()  # it asks for no thrust
     FLYING = auto()  # and hovers at the end
     LANDING = auto()  # and is idle at the end
@@ -27,39 +27,41 @@ class Planner:
     """
 
     def __init__(self) -> None:
-        self.plan, self.time = Plan.IDLE, 0.0
+        self.plan, self.time = PlanState.IDLE, 0.0
         self.point: Point = (0.0, 0.0, 0.0, 0.0)
         self._velocity = (0.0, 0.0, 0.0)
         self._trajectory, self._began = joining(at_rest(self.point), at_rest(self.point), 0), 0.0
 
     @property
     def is_active(self) -> bool:
-        return self.plan is Plan.FLYING or self.plan is Plan.LANDING
+        return self.plan is PlanState.FLYING or self.plan is PlanState.LANDING
 
     @property
     def has_finished(self) -> bool:
         return self.time - self._began >= self._trajectory.seconds
 
     def tick(self, estimate: Point, velocity: tuple[float, float, float]) -> None:
-        if self.plan is Plan.LANDING and self.has_finished:
-            self.plan = Plan.IDLE
+        if self.plan is PlanState.LANDING and self.has_finished:
+            self.plan = PlanState.IDLE
         if self.is_active:
             with np.errstate(all="ignore"):
                 self.point = self._trajectory.point(self.time - self._began)
             if not math.isfinite(sum(self.point)):
-                self.plan = Plan.DISABLED
+                self.plan = PlanState.DISABLED
         if not self.is_active:
             self.point, self._velocity = estimate, velocity
 
     def stop(self) -> None:
-        self.plan = Plan.IDLE
+        self.plan = PlanState.IDLE
 
     def take_off(self, height: float, yaw: float | None, seconds: float) -> bool:
-        return self.plan is Plan.IDLE and self._vertically(Plan.FLYING, height, yaw, seconds)
+        return self.plan is PlanState.IDLE and self._vertically(
+            PlanState.FLYING, height, yaw, seconds
+        )
 
     def land(self, height: float, yaw: float | None, seconds: float) -> bool:
-        is_allowed = self.plan is not Plan.LANDING
-        return is_allowed and self._vertically(Plan.LANDING, height, yaw, seconds)
+        is_allowed = self.plan is not PlanState.LANDING
+        return is_allowed and self._vertically(PlanState.LANDING, height, yaw, seconds)
 
     def go_to(
         self, goal: Point, seconds: float, *, relative: bool = False, linear: bool = False
@@ -74,7 +76,7 @@ class Planner:
         self.fly(joining(start, end, seconds))
 
     def fly(
-        self, trajectory: Trajectory, *, from_here: bool = False, from_this_yaw: bool = False
+        self, trajectory: Course, *, from_here: bool = False, from_this_yaw: bool = False
     ) -> None:
         if from_here:
             first = trajectory.point(0)
@@ -82,14 +84,16 @@ class Planner:
             is_turned = from_this_yaw and not trajectory.is_reversed and math.isfinite(turn)
             turn = math.remainder(turn, math.tau) if is_turned else 0.0
             trajectory = replace(trajectory, shift=(x, y, z), turn=turn)
-        self.plan, self._trajectory, self._began = Plan.FLYING, trajectory, self.time
+        self.plan, self._trajectory, self._began = PlanState.FLYING, trajectory, self.time
 
     def _planned_motion(self) -> Doubles:
         if self.is_active:
             return self._trajectory.motion(self.time - self._began)
         return np.array([self.point, (*self._velocity, 0), (0,) * 4])
 
-    def _vertically(self, plan: Plan, height: float, yaw: float | None, seconds: float) -> bool:
+    def _vertically(
+        self, plan: PlanState, height: float, yaw: float | None, seconds: float
+    ) -> bool:
         x, y, _, present = self.point
         end = x, y, height, present if yaw is None else _the_short_way(present, yaw)
         self.fly(joining(at_rest(self.point), at_rest(end), seconds))

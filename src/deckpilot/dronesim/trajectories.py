@@ -34,7 +34,7 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trajectory:
+class Course:
     pieces: Sequence[Piece]
     time_scale: float = 1.0
     is_reversed: bool = False
@@ -73,14 +73,14 @@ class Trajectory:
         return piece, piece.seconds - left if self.is_reversed else left
 
 
-def joining(start: ArrayLike, end: ArrayLike, seconds: float) -> Trajectory:
+def joining(start: ArrayLike, end: ArrayLike, seconds: float) -> Course:
     """From one `motion` to another, with no jerk at either end. In no time, it jumps."""
     ends = np.zeros((2, 4, 4))
     ends[0, :3], ends[1, :3] = np.asarray(start), np.asarray(end)
     if seconds <= 0:
-        return Trajectory([Piece(0.0, np.vstack([ends[1, :1], np.zeros((_TERMS - 1, 4))]))])
+        return Course([Piece(0.0, np.vstack([ends[1, :1], np.zeros((_TERMS - 1, 4))]))])
     stretch = (seconds ** np.arange(_TERMS))[:, None]
-    return Trajectory([Piece(seconds, _HERMITE @ (ends * stretch[:4]).reshape(-1, 4) / stretch)])
+    return Course([Piece(seconds, _HERMITE @ (ends * stretch[:4]).reshape(-1, 4) / stretch)])
 
 
 def at_rest(point: ArrayLike) -> Doubles:
@@ -96,7 +96,7 @@ def spiral(
     *,
     sideways: bool,
     clockwise: bool,
-) -> Trajectory:
+) -> Course:
     """One polynomial that has a spiral's motion at both ends, as in the firmware."""
     sense = 1 if clockwise else -1
     turn, (first, last) = -sense * min(max(angle, -math.tau), math.tau), np.maximum(radii, 0)

@@ -18,7 +18,7 @@ _FAILURES = (*Failure, *[Failure.RADIO_LOSS] * 4)
 
 
 @dataclass(frozen=True)
-class Trial:
+class SafetyTrial:
     number: int
     scenario: Scenario
     faults: tuple[Fault, ...]
@@ -37,7 +37,7 @@ class Trial:
         return None
 
 
-def fly_trial(model: Perception, number: int) -> Trial:
+def fly_trial(model: Perception, number: int) -> SafetyTrial:
     """Consecutive numbers take turns with the scenarios."""
     random, scenario = Random(f"trial/{number}"), list(Scenario)[number % len(Scenario)]
     faults = tuple(_fault(random) for _ in range(random.choice((0, 1, 1, 2, 2))))
@@ -49,7 +49,7 @@ def fly_trial(model: Perception, number: int) -> Trial:
         multiranger=random.random() < 0.1,
     )
     flight = simulate(model, scenario, number, faults=faults, drone=drone, blind_landing=True)
-    return Trial(number, scenario, faults, flight.summary(), _coasted(flight, faults))
+    return SafetyTrial(number, scenario, faults, flight.summary(), _coasted(flight, faults))
 
 
 def _fault(random: Random) -> Fault:

@@ -116,7 +116,7 @@ class HighLevelService:
         if not pieces or time_scale <= 0 or (is_compressed and (backwards or time_scale != 1)):
             return errno.ENOEXEC
         self._planner.fly(
-            trajectories.Trajectory(pieces, time_scale, bool(backwards)),
+            trajectories.Course(pieces, time_scale, bool(backwards)),
             from_here=bool(from_here),
             from_this_yaw=bool(from_this_yaw) and not is_compressed,
         )
