@@ -10,8 +10,11 @@ import onnx
 import pytest
 import torch
 
-from deckpilot.data.images import find_inputs, load_input
+from deckpilot.data.images import find_inputs
 from deckpilot.errors import DeckpilotError
+from deckpilot.evaluate.feeding import feed_of
+from deckpilot.geometry import CENTRE_CROP_ROW
+from deckpilot.graph.signature import Signature
 from deckpilot.quantize.post_training import quantize
 from deckpilot.train.export import to_onnx
 from deckpilot.train.frontnet import untrained
@@ -60,6 +63,10 @@ def extremes(shape):
     noise = np.random.default_rng(1).integers(0, 256, shape)
     checkerboard = 255 * ((np.indices(shape)[1:] // 8).sum(axis=0) % 2)
     return np.array([noise, 0 * noise, 0 * noise + 255, checkerboard], np.uint8)
+
+
+def load_input(path, shape, crop_row=CENTRE_CROP_ROW):
+    return feed_of(path, Signature(shape, (), ()), crop_row).image
 
 
 def load_folder(folder, shape):

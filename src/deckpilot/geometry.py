@@ -92,9 +92,9 @@ def paper_pitch(pitch: ArrayLike, crop_row: ArrayLike) -> Doubles:
     return np.asarray(pitch + (np.asarray(crop_row) - CENTRE_CROP_ROW) * PAPER_RADIANS_PER_ROW)
 
 
-def crop_pitch(pitch: ArrayLike, crop_row: ArrayLike) -> Doubles:
-    """The true pitch of the ray through a crop's centre."""
-    return np.asarray(pitch + np.arctan((np.asarray(crop_row) - CENTRE_CROP_ROW) / FOCAL_PIXELS))
+def is_panorama(size: tuple[int, ...]) -> bool:
+    """Whether an image of these rows and columns is taken as equirectangular."""
+    return size[1] == 2 * size[0]
 
 
 def wrap_angle(angle: ArrayLike) -> Doubles:

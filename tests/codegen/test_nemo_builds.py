@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from agreement import assert_build_agrees
-from deckpilot.data.images import load_input
 from deckpilot.evaluate.bench import Bench
 from deckpilot.evaluate.models import load_network
+from front_end import load_input
 from networks import hard_images
 
 NO_STATES = np.zeros(0, np.float32)

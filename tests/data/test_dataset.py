@@ -3,8 +3,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from deckpilot.data.dataset import Dataset
-from deckpilot.data.images import load_input
-from front_end import refused
+from front_end import load_input, refused
 from small_datasets import make_dataset, row_numbers
 
 POSE = (2, 0, 0, 1)

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from deckpilot import geometry
-from deckpilot.data.images import find_inputs, load_input, read_pixels
-from front_end import count_refusals, refused, scenes
+from deckpilot.data.images import find_inputs, read_pixels
+from front_end import count_refusals, load_input, refused, scenes
 
 SHAPE = (1, 96, 160)
 GREY = scenes(1, SHAPE)[0, 0]
@@ -158,7 +158,6 @@ def test_camera_frames_are_reduced_as_on_the_deck(tmp_path, size, reduce):
 @pytest.mark.parametrize(
     ("image", "cause"),
     [
-        (Image.new("L", (96, 160)), "is 96x160; a camera frame is 160x96 or 160x160"),
         (Image.new("1", (9000, 9000)), "scale it down"),
         (Image.fromarray(GREY.astype(np.uint16)), "scale of a 16-bit"),
     ],

@@ -76,7 +76,8 @@ def test_both_decks_speak_alike(kind, built):
         age = (micros(arrived + HOST_AHEAD) - prediction.peer_exposed_us) % 2**32 / 1e6
         assert 0.008 < age < 0.03
         assert prediction.pitch == pytest.approx(world.seen_from(arrived - age)[1].pitch, abs=0.005)
-        level = geometry.crop_pitch(prediction.pitch, prediction.crop_row - 8)
+        rows_down = prediction.crop_row - 8 - geometry.CENTRE_CROP_ROW
+        level = prediction.pitch + np.arctan(rows_down / geometry.FOCAL_PIXELS)
         assert (prediction.flags, prediction.pitch > 0.1, abs(level) < 0.01) == (0, True, True)
 
     assembler, session = FrameAssembler(), Session(model)

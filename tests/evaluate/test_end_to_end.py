@@ -9,7 +9,7 @@ import pytest
 
 from agreement import assert_build_agrees
 from deckpilot.codegen.build import build
-from deckpilot.data.images import find_inputs, load_input
+from deckpilot.data.images import find_inputs
 from deckpilot.evaluate.bench import Bench
 from deckpilot.evaluate.models import load_model
 from deckpilot.evaluate.profile import profile
@@ -20,6 +20,7 @@ from deckpilot.quantize.post_training import quantize
 from deckpilot.shipped import checkpoint_path
 from deckpilot.train.export import to_onnx
 from deckpilot.train.frontnet import Architecture, untrained
+from front_end import load_input
 from networks import hard_images
 
 

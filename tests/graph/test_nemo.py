@@ -6,7 +6,6 @@ from onnx import TensorProto, helper, numpy_helper
 from torch.nn import functional
 
 from commands import failure, run, run_json
-from deckpilot.data.images import load_input
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_model, load_network
 from deckpilot.frontends.nemo import is_nemo_model, network_from_nemo
@@ -14,7 +13,7 @@ from deckpilot.graph.onnx.session import Session
 from deckpilot.graph.ops.conv import Conv
 from deckpilot.graph.ops.sum import Sum
 from deckpilot.graph.tensor import WIDE
-from front_end import count_refusals, extremes, no_states, refused
+from front_end import count_refusals, extremes, load_input, no_states, refused
 
 SHAPE = (1, 9, 8)
 

@@ -6,14 +6,13 @@ import onnxruntime
 import pytest
 import torch
 
-from deckpilot.data.images import load_input
 from deckpilot.geometry import reductions
 from deckpilot.graph.onnx.file import signature_of
 from deckpilot.graph.onnx.session import Session
 from deckpilot.train.checkpoint import load_checkpoint
 from deckpilot.train.export import to_onnx
 from deckpilot.train.frontnet import Architecture, Frontnet, untrained
-from front_end import no_states, refused, scenes
+from front_end import load_input, no_states, refused, scenes
 
 ROW, COLUMN = np.indices((96, 160))
 FORMULAS = {

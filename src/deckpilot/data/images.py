@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
-from deckpilot import geometry
 from deckpilot.data.deep_images import read_deep, to_8_bits
-from deckpilot.errors import DeckpilotError, naming
+from deckpilot.errors import DeckpilotError
 
 MAX_PIXELS = 8192 * 8192
 
@@ -24,13 +23,6 @@ _SUFFIXES = {
     *(".tif", ".tiff", ".gif", ".webp", ".jp2", ".npy"),
 }
 _KINDS = "PNG, JPEG, PGM, PPM, BMP, TIFF, GIF, WebP or .npy"
-_CAMERA_SIZES = (
-    geometry.INPUT_SIZE,
-    geometry.FRAME_SIZE,
-    (120, 160),
-    *geometry.BINNED_SIZES,
-    *geometry.SENSOR_SIZES,
-)
 _HEADER_BYTES = 4096
 _PNG_DEPTH_AT = 24
 
@@ -58,15 +50,6 @@ def find_inputs(folder: Path) -> list[Path]:
 def is_shown(name: str) -> bool:
     """Whether a file or folder is the user's, and not one that a system or an editor keeps."""
     return not name.startswith((".", "__MACOSX"))
-
-
-def load_input(
-    path: Path, image_shape: tuple[int, int, int], crop_row: int = geometry.CENTRE_CROP_ROW
-) -> NDArray[np.uint8]:
-    """A camera frame, binned, trimmed and cropped as on the deck until it has `image_shape`."""
-    pixels = read_pixels(path, image_shape[0])
-    with naming(path):
-        return _reduced(pixels, image_shape, crop_row)
 
 
 def read_pixels(path: Path, channels: int) -> NDArray[np.uint8]:
@@ -186,18 +169,6 @@ def _as_pixels(values: NDArray[Any]) -> NDArray[np.uint8]:
             f"its values run from {low:.3g} to {high:.3g}; save raw 0-255 pixels, not normalised"
         )
     return np.asarray(rounded, np.uint8)
-
-
-def _reduced(
-    pixels: NDArray[np.uint8], shape: tuple[int, int, int], crop_row: int
-) -> NDArray[np.uint8]:
-    for stage in geometry.reductions(pixels, crop_row):
-        if stage.shape == shape:
-            return np.ascontiguousarray(stage)
-    raise DeckpilotError(
-        f"the image is {pixels.shape[2]}x{pixels.shape[1]}; a camera frame is "
-        + " or ".join(f"{columns}x{rows}" for rows, columns in _CAMERA_SIZES)
-    )
 
 
 def _too_large() -> DeckpilotError:

@@ -12,7 +12,7 @@ from deckpilot.data.images import find_inputs, read_pixels
 from deckpilot.data.others import MAX_PEOPLE
 from deckpilot.data.table import TextTable
 from deckpilot.errors import DeckpilotError, naming
-from deckpilot.geometry import FOCAL_PIXELS, FRAME_SIZE, Doubles, rotation
+from deckpilot.geometry import FOCAL_PIXELS, FRAME_SIZE, Doubles, is_panorama, rotation
 
 HEADS_FILE = "heads.csv"
 MAX_PHOTOGRAPHS = 100_000
@@ -32,7 +32,7 @@ class Backgrounds(Sequence[NDArray[np.uint8]]):
         self._drawn = [
             path
             for path in self.paths
-            for _ in range(_VIEWS_IN_A_PANORAMA if _is_panorama(_background(path).shape) else 1)
+            for _ in range(_VIEWS_IN_A_PANORAMA if is_panorama(_background(path).shape) else 1)
         ]
 
     def __len__(self) -> int:
@@ -42,17 +42,13 @@ class Backgrounds(Sequence[NDArray[np.uint8]]):
         return _background(self._drawn[index])
 
 
-def _is_panorama(size: tuple[int, ...]) -> bool:
-    return size[1] == 2 * size[0]
-
-
 @lru_cache(512)
 def _background(path: Path) -> NDArray[np.uint8]:
     pixels = read_pixels(path, 1)[0]
     if min(pixels.shape) < _LEAST_SIDE:
         raise DeckpilotError(f"{path} is under {_LEAST_SIDE} pixels a side; remove it")
     image = Image.fromarray(pixels)
-    image.thumbnail((_PANORAMA_SIDE if _is_panorama(pixels.shape) else _PHOTOGRAPH_SIDE,) * 2)
+    image.thumbnail((_PANORAMA_SIDE if is_panorama(pixels.shape) else _PHOTOGRAPH_SIDE,) * 2)
     return np.array(image)
 
 

@@ -1,7 +1,6 @@
 """A model's input as `.npy` or `.npz`, in the layout and type of the model's own file."""
 
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -29,5 +28,7 @@ def read_tensors(path: Path) -> dict[str, NDArray[Any]]:
                 return dict(stored)
         except OSError as error:
             raise DeckpilotError(f"{error.strerror or error}; give a .npy or .npz file") from error
-        except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        except DeckpilotError:
+            raise
+        except Exception as error:  # NumPy's header parser and zipfile raise many types
             raise DeckpilotError("it is damaged, or not from numpy.save or numpy.savez") from error

@@ -14,8 +14,7 @@ from deckpilot.codegen.layout import GROUP, dense_results
 from deckpilot.codegen.manifest import BENCH_FILE, MODEL_FILE, Manifest
 from deckpilot.codegen.stages import NO_LAYER, lower
 from deckpilot.errors import DeckpilotError
-from deckpilot.files import changed_files
-from deckpilot.files.folders import RECORD_FILE
+from deckpilot.files import changed_files, has_record
 from deckpilot.gap8 import chip
 from deckpilot.gap8.gvsoc import run_on_gvsoc
 from deckpilot.gap8.program import Program
@@ -48,7 +47,7 @@ class Bench:
         self.program = Program.load(folder / BENCH_FILE)
         # Far above the slowest kernel, so only a program that hangs reaches it.
         self.cycle_limit = 50_000_000 + 20 * self.manifest.macs
-        if not (folder / RECORD_FILE).exists():
+        if not has_record(folder):
             self._check_by_running()
 
     @cached_property

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from deckpilot.compiled import Floats, compiled
-from deckpilot.geometry import FOCAL_PIXELS, FRAME_SIZE, rotation
+from deckpilot.geometry import FOCAL_PIXELS, FRAME_SIZE, is_panorama, rotation
 from deckpilot.scene import textures as tex
 from deckpilot.scene.solids import log_uniform
-from deckpilot.scene.visibility import COLUMNS, NOTHING, ROWS, BodyPoints
+from deckpilot.scene.visibility import COLUMNS, NOTHING, ROWS, RayHits
 
 Photographs = Sequence[NDArray[np.uint8]]
 
@@ -28,11 +28,6 @@ class Backdrop(NamedTuple):
     # From a sample's ray to a panorama's direction, or to a photograph's (1, column, row).
     mapping: Floats
     is_panorama: bool
-
-
-def is_panorama(size: tuple[int, ...]) -> bool:
-    """Whether an image of these rows and columns is taken as equirectangular."""
-    return size[1] == 2 * size[0]
 
 
 def random_backdrop(
@@ -75,7 +70,7 @@ def with_scraps(bank: Floats, random: Random, photographs: Photographs) -> Float
 
 
 @compiled
-def paint_backdrop(image: Floats, samples: BodyPoints, backdrop: Backdrop) -> None:
+def paint_backdrop(image: Floats, samples: RayHits, backdrop: Backdrop) -> None:
     """Wherever a sample hit nothing. A photograph continues as its own mirror image."""
     pixels, light, m, panorama = backdrop
     rows, columns = pixels.shape

@@ -9,7 +9,7 @@ from deckpilot.scene import outfit as clothes
 from deckpilot.scene import solids as solid
 from deckpilot.scene import textures as tex
 from deckpilot.scene.solids import Vector
-from deckpilot.scene.visibility import COLUMNS, NOTHING, ROWS, BodyPoints
+from deckpilot.scene.visibility import COLUMNS, NOTHING, ROWS, RayHits
 
 
 class Lighting(NamedTuple):
@@ -28,7 +28,7 @@ class Mesh(NamedTuple):
 
 @compiled
 def shade_solids(
-    samples: BodyPoints, solids: Floats, bank: Floats, lighting: Lighting, focal: float
+    samples: RayHits, solids: Floats, bank: Floats, lighting: Lighting, focal: float
 ) -> Floats:
     image = np.empty((ROWS, COLUMNS), np.float32)
     left, up, depths, surfaces, _ = samples
@@ -65,7 +65,7 @@ def shade_solids(
 @compiled
 def shade_body(
     image: Floats,
-    samples: BodyPoints,
+    samples: RayHits,
     first_index: int,
     mesh: Mesh,
     bank: Floats,

@@ -19,7 +19,7 @@ _NEAR, _FAR = 0.03, 1e6
 _ZERO, _ONE, _TINY = np.float32(0), np.float32(1), np.float32(1e-9)
 
 
-class BodyPoints(NamedTuple):
+class RayHits(NamedTuple):
     left: Floats
     up: Floats
     depth: Floats
@@ -28,7 +28,7 @@ class BodyPoints(NamedTuple):
 
 
 @compiled
-def empty_samples(focal: float, barrel: float) -> BodyPoints:
+def empty_samples(focal: float, barrel: float) -> RayHits:
     left, up = np.empty((ROWS, COLUMNS), np.float32), np.empty((ROWS, COLUMNS), np.float32)
     for row in range(ROWS):
         v = (ROWS / 2 - row - 0.5) / 2 / focal
@@ -38,7 +38,7 @@ def empty_samples(focal: float, barrel: float) -> BodyPoints:
             left[row, column], up[row, column] = u * stretch, v * stretch
     depth = np.full((ROWS, COLUMNS), _FAR, np.float32)
     surface = np.full((ROWS, COLUMNS), NOTHING, np.int32)
-    return BodyPoints(left, up, depth, surface, np.empty((ROWS, COLUMNS, 2), np.float32))
+    return RayHits(left, up, depth, surface, np.empty((ROWS, COLUMNS, 2), np.float32))
 
 
 @compiled
@@ -73,7 +73,7 @@ def _bounds(solid: Floats, corners: Floats) -> tuple[float, float, float, float]
 
 
 @compiled
-def cast_solids(samples: BodyPoints, solids: Floats, focal: float, barrel: float) -> None:
+def cast_solids(samples: RayHits, solids: Floats, focal: float, barrel: float) -> None:
     corners, unit = np.empty((8, 3), np.float32), np.empty((3, 4), np.float32)
     shrink = 1 / (1 + 2 * barrel)
     for index, solid in enumerate(solids):
@@ -92,7 +92,7 @@ def cast_solids(samples: BodyPoints, solids: Floats, focal: float, barrel: float
 
 @compiled
 def _cast(
-    samples: BodyPoints, unit: Floats, kind: int, index: int, box: tuple[int, int, int, int]
+    samples: RayHits, unit: Floats, kind: int, index: int, box: tuple[int, int, int, int]
 ) -> None:
     """Has no branch that depends on the ray, so that the compiler vectorises it."""
     (xx, xy, xz, x), (yx, yy, yz, y), (zx, zy, zz, z) = unit[0], unit[1], unit[2]
@@ -126,7 +126,7 @@ def _slab(origin: np.float32, direction: np.float32) -> tuple[np.float32, np.flo
 
 @compiled
 def draw_mesh(
-    samples: BodyPoints,
+    samples: RayHits,
     vertices: Floats,
     faces: Indices,
     first_index: int,
