@@ -10,15 +10,15 @@ from deckpilot import geometry
 from deckpilot.choices import Camera, View
 from deckpilot.data.model_input import network_input
 from deckpilot.errors import DeckpilotError
-from deckpilot.firmware import wifi
-from deckpilot.firmware.messages import Prediction, Trait
-from deckpilot.firmware.names import packed_names
+from deckpilot.firmware import results, wifi
+from deckpilot.firmware.messages import Trait
+from deckpilot.firmware.names import packed_name, packed_names
 from deckpilot.firmware.resizing import resizing_defines
-from deckpilot.firmware.wire import encode
 from deckpilot.gap8.cpx import MAX_PAYLOAD, Function, Target
 from deckpilot.graph.ir import Network
 from deckpilot.graph.signature import ATTITUDE, CROP_ROW, PITCH, POSE, PRESENCE, Signature
 from deckpilot.graph.states import states_for
+from deckpilot.graph.tensor import Floats, Values
 
 # By the frame's size: the clocks of a line, and the default and the highest frame rate. The binned
 # default leaves 16 ms of exposure, which indoor light needs. All leave a pause between frames.
@@ -82,10 +82,6 @@ def unsuitabilities(signature: Signature, camera: Camera | None) -> list[str]:
             "the model takes colour, and the deck's camera is grey; --camera grey gives it the "
             "grey pixel in each channel, and shows what that does to its outputs"
         )
-    empty = Prediction(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, b"")
-    room = (MAX_PAYLOAD - len(encode(empty))) // 4
-    if len(signature.outputs) > room:
-        reasons.append(f"a message holds at most {room} outputs")
     return reasons
 
 
@@ -111,11 +107,8 @@ def config_header(network: Network, build_id: int, frame_buffers: int = 3) -> st
     per_row = 0 if CROP_ROW in signature.states else geometry.PAPER_RADIANS_PER_ROW
     defines = {
         "BUILD_ID": f"{build_id:#018x}ull",
-        # A pose from another view of the frame would be off, so it must not be flown.
-        "MODEL_TRAITS": int(traits_of(signature))
-        & ~(0 if can_follow(signature) else int(Trait.POSE)),
+        "MODEL_TRAITS": int(_told_traits(network)),
         "MODEL_STATES(pitch, roll, crop_row)": _list([*(s.name for s in signature.states), "0"]),
-        "OUTPUT_NAMES": " ".join(map(_c_string, packed_names(signature))),
         "PITCH_PER_CROP_ROW": _float(per_row),
         "FRAME_ROWS": frame[0],
         "FRAME_COLUMNS": frame[1],
@@ -136,7 +129,6 @@ def config_header(network: Network, build_id: int, frame_buffers: int = 3) -> st
         "SELF_TEST_PITCH": _float(_TEST_PITCH),
         "SELF_TEST_ROLL": _float(_TEST_ROLL),
         "SELF_TEST_CROP_ROW": test_row,
-        "SELF_TEST_OUTPUTS": _list(map(_float, network.run(image[None], states[None])[0])),
         "SETTINGS_MARKER": _list(f"'{letter}'" for letter in wifi.MARKER.decode()),
         "WIFI_SSID_BYTES": wifi.MAX_SSID_BYTES + 1,
         "WIFI_KEY_BYTES": wifi.MAX_KEY_BYTES + 1,
@@ -145,7 +137,7 @@ def config_header(network: Network, build_id: int, frame_buffers: int = 3) -> st
         "UART_SPEAKS_UNASKED": int(UART_SPEAKS_UNASKED),
         "CPX_MAX_PAYLOAD": MAX_PAYLOAD,
     }
-    defines |= _resizing(signature, frame)
+    defines |= _outputs(network, image, states) | _resizing(signature, frame)
     defines |= {f"CPX_TARGET_{target.name}": target.value for target in Target}
     defines |= {f"CPX_FUNCTION_{function.name}": function.value for function in Function}
     return (
@@ -154,6 +146,38 @@ def config_header(network: Network, build_id: int, frame_buffers: int = 3) -> st
         + "".join(f"#define {name} {value}\n" for name, value in defines.items())
         + "\n#endif\n"
     )
+
+
+def _told_traits(network: Network) -> Trait:
+    traits = traits_of(network.signature)
+    if results.has_long_result(network):
+        return traits & Trait.TAKES_PITCH | Trait.LONG_RESULT
+    # A pose from another view of the frame would be off, so it must not be flown.
+    return traits if can_follow(network.signature) else traits & ~Trait.POSE
+
+
+def _outputs(network: Network, image: Values, states: Floats) -> dict[str, int | str]:
+    """How they are sent and named, and what the self-test expects of them."""
+    is_long = results.has_long_result(network)
+    defines: dict[str, int | str] = {
+        "RESULT_IS_LONG": int(is_long),
+        "PREDICTION_OUTPUTS": 0 if is_long else "NETWORK_OUTPUTS",
+    }
+    if is_long:
+        defines["RESULT_MODEL_ID"] = f"{results.model_id(network):#018x}ull"
+        defines["RESULT_BYTES"] = f"{results.result_bytes(network)}u"
+    if network.is_dense:
+        names = [packed_name(network.layers[tensor - 1].name) for tensor in network.results]
+        defines["SELF_TEST_CRC"] = f"{results.maps_crc(network, image):#010x}u"
+    else:
+        names = [packed_name("output")] if is_long else packed_names(network.signature)
+        outputs = network.run(image[None], states[None])[0]
+        if is_long:
+            defines["SELF_TEST_WEIGHTS"] = results.SELF_TEST_WEIGHTS
+            defines["SELF_TEST_SUMS"] = _list(map(_float, results.float_sums(outputs)))
+        else:
+            defines["SELF_TEST_OUTPUTS"] = _list(map(_float, outputs))
+    return defines | {"NAME_COUNT": len(names), "OUTPUT_NAMES": " ".join(map(_c_string, names))}
 
 
 def _resizing(signature: Signature, frame: tuple[int, int]) -> dict[str, int | str]:

@@ -32,6 +32,8 @@ def build_with_dory(
             check_runnable(network.signature, camera)
         except UnsuitableModelError as error:
             return str(error)
+        if network.is_dense:
+            return "the application sends dense maps only with deckpilot's own back end"
         _write_application(network, staging)
     return None
 

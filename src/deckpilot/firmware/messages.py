@@ -4,7 +4,7 @@ Times are microseconds that wrap at 2^32, and angles are radians with deckpilot'
 """
 
 from dataclasses import dataclass
-from enum import IntFlag
+from enum import IntEnum, IntFlag
 from typing import Annotated
 
 import numpy as np
@@ -37,6 +37,15 @@ class Trait(IntFlag):
     POSE = 1
     PRESENCE = 2
     TAKES_PITCH = 4
+    LONG_RESULT = 8  # its Predictions hold no outputs; those come in ResultParts, on request
+
+
+class Element(IntEnum):
+    """How a long result stores a value."""
+
+    UINT8 = 0
+    INT8 = 1
+    FLOAT32 = 2
 
 
 class Flag(IntFlag):
@@ -100,6 +109,24 @@ class NamesRequest:
     """To the deck, which answers with the Names of its outputs from this one on."""
 
     first: U16
+
+
+@dataclass(frozen=True)
+class LayoutRequest:
+    """To a deck with long results, which answers with that map's MapLayout from channel first."""
+
+    map: U16
+    first: U32
+
+
+@dataclass(frozen=True)
+class ResultsRequest:
+    """To the deck: if this is your model, follow my Predictions with their ResultParts.
+
+    Repeat it now and then, since it lapses when the link stalls.
+    """
+
+    model_id: U64
 
 
 @dataclass(frozen=True)
@@ -171,10 +198,46 @@ class Log:
 
 @dataclass(frozen=True)
 class Names:
-    """From the deck. The rest is as many names from first on as fit, in UTF-8, each with a NUL."""
+    """From the deck. The rest is as many names from first on as fit, in UTF-8, each with a NUL.
+
+    A long result has a name for each map.
+    """
 
     first: U16
     outputs: U16
+    rest: Rest
+
+
+@dataclass(frozen=True)
+class MapLayout:
+    """From the deck: one of the maps of a long result. Floats are one map of a single pixel.
+
+    For integers, the rest is a float32 scale and an int16 zero for as many channels from first on
+    as fit. A value is scale * (integer - zero).
+    """
+
+    model_id: U64
+    maps: U16
+    map: U16
+    element: U8
+    channels: U32
+    rows: U16
+    columns: U16
+    first: U32
+    rest: Rest
+
+
+@dataclass(frozen=True)
+class ResultPart:
+    """From the deck, after the Prediction with this frame and finished_us.
+
+    The rest is its result from offset on: each map in turn, row by row, with each pixel's channels
+    together.
+    """
+
+    frame: U32
+    finished_us: U32
+    offset: U32
     rest: Rest
 
 
@@ -185,11 +248,15 @@ Message = (
     | SetCrop
     | SetStream
     | NamesRequest
+    | LayoutRequest
+    | ResultsRequest
     | Status
     | Prediction
     | FramePart
     | Log
     | Names
+    | MapLayout
+    | ResultPart
 )
 
 # A number is never reused, and a changed layout raises VERSION.
@@ -200,9 +267,13 @@ TYPES: dict[int, type[Message]] = {
     4: SetCrop,
     5: SetStream,
     6: NamesRequest,
+    7: LayoutRequest,
+    8: ResultsRequest,
     64: Status,
     65: Prediction,
     66: FramePart,
     67: Log,
     68: Names,
+    69: MapLayout,
+    70: ResultPart,
 }

@@ -7,11 +7,13 @@ MAX_NAME_BYTES = 64  # so that one fits a message on every link
 
 
 def packed_names(signature: Signature) -> list[bytes]:
+    return [packed_name(output.name) for output in signature.outputs]
+
+
+def packed_name(name: str) -> bytes:
     """A longer name keeps its end, where exporters put what tells outputs apart."""
-    names = (
-        output.name.replace("\0", " ").encode(errors="replace") for output in signature.outputs
-    )
-    return [name[-MAX_NAME_BYTES:].decode(errors="ignore").encode() + b"\0" for name in names]
+    end = name.replace("\0", " ").encode(errors="replace")[-MAX_NAME_BYTES:]
+    return end.decode(errors="ignore").encode() + b"\0"
 
 
 class NameCollector:

@@ -5,10 +5,10 @@ import re
 import struct
 import zlib
 from dataclasses import astuple, fields
-from enum import IntFlag
+from enum import Enum
 from typing import get_args
 
-from deckpilot.firmware.messages import TYPES, VERSION, Flag, Message, Stage, Trait
+from deckpilot.firmware.messages import TYPES, VERSION, Element, Flag, Message, Stage, Trait
 from deckpilot.gap8.cpx import MAX_PAYLOAD
 
 SYNC = 0xD7
@@ -79,7 +79,7 @@ def c_header() -> str:
         "#ifndef MESSAGES_H\n#define MESSAGES_H\n\n#include <stdint.h>\n",
         f"#define MESSAGE_SYNC {SYNC:#x}\n#define MESSAGE_VERSION {VERSION}",
         f"#define MESSAGE_HEADER_BYTES {_HEADER.size}\n#define MESSAGE_OVERHEAD {OVERHEAD}\n",
-        *map(_c_enum, (Stage, Trait, Flag)),
+        *map(_c_enum, (Stage, Trait, Element, Flag)),
     ]
     for number, kind in TYPES.items():
         name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", kind.__name__).lower()
@@ -94,7 +94,7 @@ def c_header() -> str:
     return "\n".join([*lines, "#endif\n"])
 
 
-def _c_enum(flags: type[IntFlag]) -> str:
+def _c_enum(flags: type[Enum]) -> str:
     members = "".join(
         f"    {flags.__name__.upper()}_{flag.name} = {flag.value},\n" for flag in flags
     )

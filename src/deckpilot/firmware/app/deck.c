@@ -1,4 +1,5 @@
-/* The application's one loop. Nothing in it waits for a link, so inference never does. */
+/* The application's one loop. Nothing in it waits for a link. Inference does so only while a long
+ * result is leaving. */
 #include "attitude.h"
 #include "board.h"
 #include "bring_up.h"
@@ -46,7 +47,7 @@ static void poll_camera(uint32_t now) {
     const prediction_t *prediction = inference_poll(now);
     if (prediction)
         peers_offer_prediction(prediction);
-    frame_t *frame = camera_poll(now, inference_is_idle());
+    frame_t *frame = camera_poll(now, inference_is_idle() && !peers_need_result());
     if (frame) {
         peers_offer_frame(frame);
         inference_begin(frame);

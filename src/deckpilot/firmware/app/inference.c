@@ -5,10 +5,9 @@
 #include "bring_up.h"
 #include "camera.h"
 #include "picture.h"
+#include "results.h"
 
 #define PATIENCE_US (2 * SECONDS)
-/* Floats may differ in their last digits; a wrong integer shows far more. */
-#define TOLERANCE 1e-4f
 #define L1_BYTES (NETWORK_L1_BYTES > RESIZE_L1_BYTES ? NETWORK_L1_BYTES : RESIZE_L1_BYTES)
 
 static struct {
@@ -25,7 +24,8 @@ static set_crop_message_t crop = {.row = CENTRE_CROP_ROW};
 static void run_network(void *unused) {
     (void)unused;
     const picture_t picture = picture_prepare(job.crop, job.l1);
-    network_run(picture.pixels, picture.row_stride, job.states, running.outputs, job.l1);
+    float *const outputs = RESULT_IS_LONG ? result_floats : running.outputs;
+    network_run(picture.pixels, picture.row_stride, job.states, outputs, job.l1);
 }
 
 static void launch(frame_t *frame, float pitch, float roll, int crop_row) {
@@ -47,20 +47,28 @@ static void draw_test_pattern(frame_t *frame) {
     }
 }
 
-static bool passes_self_test(void) {
+static bool is_known_answer(const prediction_t *prediction) {
+#if RESULT_IS_LONG
+    (void)prediction;
+    return result_passes_self_test();
+#else
     static const float expected[] = SELF_TEST_OUTPUTS;
+    for (int i = 0; i < PREDICTION_OUTPUTS; i++) {
+        if (!is_as_expected(prediction->outputs[i], expected[i]))
+            return false;
+    }
+    return true;
+#endif
+}
+
+static bool passes_self_test(void) {
     frame_t *frame = frame_take();
     draw_test_pattern(frame);
     launch(frame, SELF_TEST_PITCH, SELF_TEST_ROLL, SELF_TEST_CROP_ROW);
     const prediction_t *result;
     while (!(result = inference_poll(board_micros())) && bring_up_stages() & STAGE_CLUSTER)
         board_wait(MILLISECONDS);
-    for (int i = 0; result && i < NETWORK_OUTPUTS; i++) {
-        const float allowed = TOLERANCE * (1.0f + __builtin_fabsf(expected[i]));
-        if (!(__builtin_fabsf(result->outputs[i] - expected[i]) <= allowed))
-            return false;
-    }
-    return result;
+    return result && is_known_answer(result);
 }
 
 void inference_start(void) {

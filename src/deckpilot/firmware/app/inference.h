@@ -9,8 +9,13 @@
 
 typedef struct {
     prediction_message_t fields;
-    float outputs[NETWORK_OUTPUTS];
+    float outputs[PREDICTION_OUTPUTS]; /* none if the result is long: see results.h */
 } prediction_t;
+
+/* For the self-test. Floats may differ in their last digits; a wrong integer shows far more. */
+static inline bool is_as_expected(float value, float expected) {
+    return __builtin_fabsf(value - expected) <= 1e-4f * (1.0f + __builtin_fabsf(expected));
+}
 
 /* Starts the cluster, and checks the network against a known answer. */
 void inference_start(void);

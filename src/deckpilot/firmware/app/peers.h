@@ -23,6 +23,8 @@ size_t peer_compose(peer_id_t id, uint8_t *out, size_t part_bytes);
 
 void peers_offer_frame(frame_t *frame);
 void peers_offer_prediction(const prediction_t *prediction);
+/* Whether a long result is still being sent, which the next run would overwrite. */
+bool peers_need_result(void);
 /* Call it often. */
 void peers_expire(uint32_t now);
 

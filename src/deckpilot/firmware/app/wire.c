@@ -1,6 +1,6 @@
 #include "wire.h"
 
-static uint32_t crc32(const uint8_t *bytes, size_t count) {
+uint32_t wire_crc32(uint32_t before, const uint8_t *bytes, size_t count) {
     static uint32_t table[256];
     for (uint32_t byte = table[255] ? 256 : 0; byte < 256; byte++) {
         uint32_t remainder = byte;
@@ -8,7 +8,7 @@ static uint32_t crc32(const uint8_t *bytes, size_t count) {
             remainder = remainder >> 1 ^ (remainder & 1 ? 0xEDB88320u : 0);
         table[byte] = remainder;
     }
-    uint32_t crc = ~0u;
+    uint32_t crc = ~before;
     while (count--)
         crc = crc >> 8 ^ table[(crc ^ *bytes++) & 0xFF];
     return ~crc;
@@ -27,7 +27,7 @@ static size_t take_message(wire_parser_t *parser, wire_handler_fn *handler, void
             return 0;
         uint32_t check;
         __builtin_memcpy(&check, bytes + MESSAGE_HEADER_BYTES + length, sizeof check);
-        if (check == crc32(bytes, MESSAGE_HEADER_BYTES + length)) {
+        if (check == wire_crc32(0, bytes, MESSAGE_HEADER_BYTES + length)) {
             handler(context, bytes[2], bytes + MESSAGE_HEADER_BYTES, length);
             return length + MESSAGE_OVERHEAD;
         }
@@ -48,15 +48,18 @@ void wire_feed(wire_parser_t *parser, const uint8_t *bytes, size_t count, wire_h
     }
 }
 
-size_t wire_write(uint8_t *out, uint8_t type, const void *fields, size_t field_bytes,
-                  const void *rest, size_t rest_bytes) {
-    const size_t length = field_bytes + rest_bytes;
+size_t wire_seal(uint8_t *out, uint8_t type, size_t length) {
     const uint8_t header[] = {MESSAGE_SYNC, MESSAGE_VERSION, type, length & 0xFF, length >> 8};
     __builtin_memcpy(out, header, sizeof header);
-    __builtin_memcpy(out + sizeof header, fields, field_bytes);
-    if (rest_bytes)
-        __builtin_memcpy(out + sizeof header + field_bytes, rest, rest_bytes);
-    const uint32_t check = crc32(out, sizeof header + length);
+    const uint32_t check = wire_crc32(0, out, sizeof header + length);
     __builtin_memcpy(out + sizeof header + length, &check, sizeof check);
     return length + MESSAGE_OVERHEAD;
+}
+
+size_t wire_write(uint8_t *out, uint8_t type, const void *fields, size_t field_bytes,
+                  const void *rest, size_t rest_bytes) {
+    __builtin_memcpy(out + MESSAGE_HEADER_BYTES, fields, field_bytes);
+    if (rest_bytes)
+        __builtin_memcpy(out + MESSAGE_HEADER_BYTES + field_bytes, rest, rest_bytes);
+    return wire_seal(out, type, field_bytes + rest_bytes);
 }

@@ -25,5 +25,10 @@ void wire_feed(wire_parser_t *parser, const uint8_t *bytes, size_t count, wire_h
 /* Writes a message whose payload is its fixed fields and then `rest`, and returns its length. */
 size_t wire_write(uint8_t *out, uint8_t type, const void *fields, size_t field_bytes,
                   const void *rest, size_t rest_bytes);
+/* The same for a payload of `length` that already lies at `out + MESSAGE_HEADER_BYTES`. */
+size_t wire_seal(uint8_t *out, uint8_t type, size_t length);
+
+/* As zlib's: `before` is the CRC of the bytes so far, or 0. */
+uint32_t wire_crc32(uint32_t before, const uint8_t *bytes, size_t count);
 
 #endif
