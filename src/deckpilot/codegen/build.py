@@ -29,7 +29,7 @@ class BuildOptions:
 def build(network: Network, folder: Path, options: BuildOptions = BuildOptions()) -> Manifest:
     """The network alone: its sources, `bench.elf`, the model and a manifest."""
     with replacing_folder(folder, BUILD_FOLDER) as staging:
-        return write_build(network, staging, options)
+        return write_build(network, staging, options)[0]
 
 
 def plan_build(
@@ -46,7 +46,8 @@ def plan_build(
     return plan, tail
 
 
-def write_build(network: Network, folder: Path, options: BuildOptions) -> Manifest:
+def write_build(network: Network, folder: Path, options: BuildOptions) -> tuple[Manifest, int]:
+    """Also returns the bytes of L2 that hold the tensors which leave L1."""
     plan, tail = plan_build(network, options)
     stages = [planned.tiling.stage for planned in plan.stages]
     for name, text in emit_sources(network, plan, tail).items():
@@ -60,7 +61,7 @@ def write_build(network: Network, folder: Path, options: BuildOptions) -> Manife
     save_onnx(network_to_onnx(network), folder / MODEL_FILE)
     manifest = _manifest(network, plan, Program.load(folder / BENCH_FILE))
     manifest.save(folder)
-    return manifest
+    return manifest, plan.l2_scratch_bytes
 
 
 def _check_l2(stages: list[LayerStage], scratch_bytes: int) -> None:

@@ -13,7 +13,7 @@ from deckpilot.codegen.plan import MemoryPlan
 from deckpilot.codegen.tail_source import TailSource
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_model
-from deckpilot.firmware.config import frame_of, unsuitabilities
+from deckpilot.firmware.config import frame_fits_scratch, frame_of, unsuitabilities
 from deckpilot.frontends import ObstaclesError
 from deckpilot.frontends.onnx import read_graph
 from deckpilot.frontends.quantised import refuse_foreign_integers
@@ -22,7 +22,6 @@ from deckpilot.gap8 import chip
 from deckpilot.graph.ir import Network
 from deckpilot.graph.onnx.file import is_integer_model, signature_of
 from deckpilot.graph.onnx.read import network_from_onnx
-from deckpilot.graph.signature import Signature
 from deckpilot.quantize.calibration import sketched
 
 # Measured on builds: the application's code and variables, and what describes and drives a stage.
@@ -37,7 +36,7 @@ class CheckResult:
     macs: int | None = None
     cycles: int | None = None
     l1_bytes: int | None = None
-    l2_bytes: int | None = None  # of the flash image, with one frame of the camera
+    l2_bytes: int | None = None  # the least that the flash image takes
     takes_colour: bool = False
 
     @property
@@ -68,7 +67,7 @@ def check(
         plan, tail = plan_build(network, options, is_hasty=True)
     except DeckpilotError as error:
         return CheckResult([str(error), *problems], network.macs)
-    loaded, l2_bytes = _image_sizes(plan, tail, signature)
+    loaded, l2_bytes = _image_sizes(network, plan, tail)
     for what, needed, room in (
         ("weights and code", loaded, chip.BOOTLOADER_L2_LIMIT - chip.L2_BASE),
         ("weights, code, maps and camera frame", l2_bytes, chip.L2_BYTES),
@@ -91,7 +90,7 @@ def _network(model: ModelProto, scaling: InputScaling) -> Network:
     return sketched(read_graph(model))
 
 
-def _image_sizes(plan: MemoryPlan, tail: TailSource, signature: Signature) -> tuple[int, int]:
+def _image_sizes(network: Network, plan: MemoryPlan, tail: TailSource) -> tuple[int, int]:
     """The bytes that the bootloader loads, and all that the program takes of L2."""
     stages = [planned.tiling.stage for planned in plan.stages]
     lines = sum(code.count("\n") for code in {stage.kernel.assembly("kernel") for stage in stages})
@@ -100,8 +99,11 @@ def _image_sizes(plan: MemoryPlan, tail: TailSource, signature: Signature) -> tu
     loaded += WORD * sum(map(len, tail.constants.values())) + _STAGE_BYTES * sum(
         map(len, tail.rounds)
     )
-    pixels = math.prod(frame_of(signature) or (0,)) + math.prod(signature.image_shape)
-    return loaded, loaded + _APP_VARIABLE_BYTES + plan.l2_scratch_bytes + pixels
+    signature, scratch = network.signature, plan.l2_scratch_bytes
+    frame = 0 if frame_fits_scratch(network, scratch) else math.prod(frame_of(signature) or (0,))
+    floats = 0 if network.is_dense else WORD * len(signature.outputs)
+    variables = _APP_VARIABLE_BYTES + math.prod(signature.image_shape) + floats
+    return loaded, loaded + variables + scratch + frame
 
 
 def _listed(error: BaseException | None) -> list[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from deckpilot.firmware.config import (
     can_follow,
     check_runnable,
     config_header,
+    frame_fits_scratch,
     sees_grey,
 )
 from deckpilot.firmware.stm32 import write_app
@@ -39,21 +41,21 @@ def build(
     Any other failure raises, and leaves the folder as it was.
     """
     with replacing_folder(folder, BUILD_FOLDER) as staging:
-        manifest, reason = write_build(network, staging, options), None
+        (manifest, scratch_bytes), reason = write_build(network, staging, options), None
         manifest = replace(manifest, sees_grey=sees_grey(network.signature, camera))
         manifest.save(staging)
         if can_follow(network.signature):
             write_app(staging / STM32_FOLDER)
         try:
             check_runnable(network.signature, camera)
-            _write_firmware(network, staging)
+            _write_firmware(network, staging, scratch_bytes)
         except (UnsuitableModelError, L2OverflowError, BootloaderLimitError) as error:
             reason = str(error).replace(f"{staging}/", "")
             (staging / PROGRAM_FILE).unlink(missing_ok=True)
     return manifest, reason
 
 
-def _write_firmware(network: Network, folder: Path) -> None:
+def _write_firmware(network: Network, folder: Path, scratch_bytes: int) -> None:
     deck = folder / SOURCES_FOLDER
     deck.mkdir()
     for source in (*APP.iterdir(), *(PORTS / "pmsis").iterdir()):
@@ -71,10 +73,13 @@ def _write_firmware(network: Network, folder: Path) -> None:
         (deck / "deck_config.h").write_text(header, "utf-8", newline="\n")
         compile_program(sources, folder / PROGRAM_FILE, [folder, deck])
 
-    try:
-        compile_with(frame_buffers=3)
-    except L2OverflowError:
-        compile_with(frame_buffers=1)
+    *roomy, tightest = (3, 1, 0) if frame_fits_scratch(network, scratch_bytes) else (3, 1)
+    for frame_buffers in roomy:
+        with suppress(L2OverflowError):
+            compile_with(frame_buffers)
+            break
+    else:
+        compile_with(tightest)
     image = flash_image(Program.load(folder / PROGRAM_FILE))
     check_bootloader_limits(image)
     (folder / IMAGE_FILE).write_bytes(image)

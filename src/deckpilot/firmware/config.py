@@ -52,6 +52,12 @@ def frame_of(signature: Signature) -> tuple[int, int] | None:
     return geometry.capture_size(signature.image_shape[1:], signature.view)
 
 
+def frame_fits_scratch(network: Network, scratch_bytes: int) -> bool:
+    """Whether the camera can capture into the L2 that the network needs only while it runs."""
+    frame = frame_of(network.signature)
+    return bool(frame and not network.is_dense and frame[0] * frame[1] <= scratch_bytes)
+
+
 def sees_grey(signature: Signature, camera: Camera | None) -> bool:
     """Whether a colour model gets the grey pixel in each channel."""
     return camera is Camera.GREY and signature.image_shape[0] == 3

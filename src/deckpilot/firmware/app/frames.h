@@ -1,5 +1,6 @@
 /* The frame buffers. One is filled while one is inferred, and the third lets a slow link stream.
  * Where L2 is short there is only one: capture and inference take turns, and nothing is streamed.
+ * With FRAME_BUFFERS 0 that one lies in the network's scratch, and is lost once the network runs.
  */
 #ifndef FRAMES_H
 #define FRAMES_H
@@ -9,7 +10,7 @@
 #define FRAME_BYTES (FRAME_ROWS * FRAME_COLUMNS)
 
 typedef struct {
-    uint8_t pixels[FRAME_BYTES] __attribute__((aligned(4)));
+    uint8_t *pixels;
     uint32_t number, captured_us;
     uint8_t users; /* it is free at 0 */
 } frame_t;

@@ -103,7 +103,8 @@ void inference_begin(frame_t *frame) {
     /* The shutter rolls, so the moment depends on the crop. */
     const uint32_t exposed = camera_exposure_time(frame, row);
     const attitude_t attitude = attitude_at(exposed);
-    launch(frame, attitude.pitch, attitude.roll, row);
+    if (FRAME_BUFFERS)
+        launch(frame, attitude.pitch, attitude.roll, row);
     running.fields = (prediction_message_t){
         .frame = frame->number,
         .exposed_us = exposed,
@@ -116,6 +117,8 @@ void inference_begin(frame_t *frame) {
     };
     running.fields.flags |= repeats_the_last(frame) ? FLAG_REPEATED_FRAME : 0;
     camera_meter(frame, row);
+    if (!FRAME_BUFFERS) /* only now, since the network overwrites the frame */
+        launch(frame, attitude.pitch, attitude.roll, row);
 }
 
 const prediction_t *inference_poll(uint32_t now) {

@@ -125,7 +125,7 @@ picture_t picture_prepare(const uint8_t *frame, void *l1) {
     return (picture_t){input[0], ROW_BYTES};
 }
 
-#elif IS_HALVED || CHANNELS > 1
+#elif IS_HALVED || CHANNELS > 1 || !FRAME_BUFFERS
 
 picture_t picture_prepare(const uint8_t *crop, void *l1) {
     static uint8_t input[ROWS][COLUMNS][CHANNELS];
