@@ -24,7 +24,10 @@ LANDED_SHARE = 0.9
 def flown(model, numbers, jobs):
     with worker_pool(jobs) as pool:
         futures = [pool.submit(partial(fly_trial, model, number)) for number in numbers]
-        return [future.result() for future in tracked(futures, "flying")]
+        for future in tracked(futures, "flying"):
+            if (trial := future.result()).violation:
+                print(f"Flight {trial.number}, {trial.scenario}: {trial.violation}", flush=True)
+        return [future.result() for future in futures]
 
 
 def figures(trials, key):
@@ -50,9 +53,6 @@ def describe(name, trials):
             f"Links lost for good: {len(lost)}, of which {landed(lost)} ended landed. With a "
             f"position, it stopped within {max(t.coasted_m for t in positioned or lost):.2f} m."
         )
-    for trial in trials:
-        if trial.violation:
-            print(f"Flight {trial.number}, {trial.scenario}: {trial.violation}; {trial.faults}")
 
 
 def lost_links(trials):

@@ -1,6 +1,7 @@
 """What the default settings must do among people and walls, and when the link is lost."""
 
 import math
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -11,8 +12,9 @@ from deckpilot.dronesim.crazyflie import Crazyflie
 from deckpilot.dronesim.decks import PerfectDeck
 from deckpilot.dronesim.faults import Failure, Fault
 from deckpilot.dronesim.flight import simulate
+from deckpilot.dronesim.planner import PlanState
 from deckpilot.dronesim.rig import Rig
-from deckpilot.dronesim.scenarios import Act, Role, Script, Seat
+from deckpilot.dronesim.scenarios import Act, Role, Script, Seat, _walking
 from deckpilot.dronesim.trials import fly_trial
 from deckpilot.dronesim.world import World
 from deckpilot.firmware.follower_settings import FollowerSettings
@@ -66,6 +68,29 @@ def test_it_is_down_before_somebody_who_walks_at_it(perception, seed):
     assert (flight.ended, flight.reason) == ("landed", "somebody came too near")
     assert flight.closest_m > (1 if perception is PerfectDeck else 0.8)
     assert flight.trajectory.distance.min() < 0.15
+
+
+@pytest.mark.parametrize(("stature", "speed"), [(0.9, 1.0), (0.9, 1.5), (1.1, 1.5), (1.3, 1.5)])
+def test_it_lands_in_time_for_a_child_whom_ducking_would_not_spare(monkeypatch, stature, speed):
+    child = Role(_walking(Act(2.5, 0, math.pi), (-0.6, 0), 4, speed), (stature, stature))
+    monkeypatch.setattr("deckpilot.dronesim.world.script_for", lambda *_: Script([child], 2, 7, 4))
+    flight = simulate(None)
+    assert (flight.ended, flight.reason) == ("landed", "somebody came too near")
+    assert flight.closest_m > 0.6
+
+
+def test_commands_that_are_held_up_while_it_hovers_do_not_stop_its_motors_later():
+    drone, fault = Crazyflie(0), Fault(Failure.HELD_COMMANDS, 0, 7, from_launch=True)
+    faults = [Fault(Failure.FULL_DISK, 99)]  # the list is extended in flight
+
+    def hold_between_goal_and_landing(progress):
+        if progress.time > 6 and drone.planner.plan is PlanState.FLYING and len(faults) == 1:
+            faults.append(replace(fault, start=drone.time))
+
+    flight = simulate(None, faults=faults, drone=drone, watch=hold_between_goal_and_landing)
+    assert flight.trajectory.drone[600, 2] > 0.7  # it still hovered 12 s after its launch
+    assert (flight.ended, flight.reason) == ("landed", "the link to the drone was lost")
+    assert stopped_at(flight, drone) < 0.03
 
 
 def test_blinded_it_is_still_well_below_their_head():

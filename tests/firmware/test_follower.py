@@ -219,6 +219,11 @@ def test_it_ducks_from_somebody_near_and_rises_when_they_have_gone(following):
     assert following.position == pytest.approx(before, abs=0.05)
 
 
+def test_a_low_head_that_comes_near_lands_it_at_once(following):
+    following.head = np.add(following.position, (0.8, 0, 0))
+    following.assert_ends(0.3, Phase.LANDING, "too near")
+
+
 def test_somebody_seen_too_near_from_the_start_keeps_it_low():
     rig = Rig(head=(1.4, 0, 1.6))
     rig.assert_ends(6, Phase.LANDING, "too near")

@@ -1,6 +1,7 @@
 """cflib under our driver, against the simulator."""
 
 import math
+import queue
 import threading
 import time
 
@@ -84,6 +85,16 @@ def test_a_driver_that_blocks_as_the_radios_does_holds_up_no_caller(monkeypatch)
             release.set()
             until(lambda: any(bytes(p.data[4:8]) == b"\0\0\xc6B" for p in sent))  # 99.0
         assert sum(packet.port == 8 for packet in sent) <= 2
+
+
+def test_the_radio_outlasts_a_long_fade_until_it_is_closed():
+    radio = crtp.radio_driver()  # never connected
+    radio.out_queue, radio._radio, radio.link_error_callback = queue.Queue(1), True, pytest.fail
+    assert radio.send_packet("first")
+    threading.Timer(2.3, radio.out_queue.get).start()
+    assert radio.send_packet("second")
+    radio._radio = None
+    assert not radio.send_packet("third")
 
 
 def test_a_silent_peer_is_given_up_and_gets_crtp_back(monkeypatch):

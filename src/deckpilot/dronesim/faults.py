@@ -29,6 +29,7 @@ class Failure(StrEnum):
     NO_POSITION = "no-position"
     FULL_DISK = "full-disk"
     RADIO_LOSS = "radio-loss"  # for good, it stands for a dead host too
+    HELD_COMMANDS = "held-commands"  # states still come, as when the ESP32's router is blocked
 
 
 @dataclass(frozen=True)

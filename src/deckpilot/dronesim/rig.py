@@ -121,7 +121,8 @@ class Rig:
         if self._faults or self.is_blind:
             self._inject()
         has_radio = Failure.RADIO_LOSS not in self.failures
-        for command in self._commands.take(self.now()) if has_radio else []:
+        takes_commands = has_radio and Failure.HELD_COMMANDS not in self.failures
+        for command in self._commands.take(self.now()) if takes_commands else []:
             command()
         self._world.step(TICK_SECONDS)
         now, self._ticks = self.now(), self._ticks + 1

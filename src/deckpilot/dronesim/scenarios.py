@@ -94,7 +94,8 @@ def script_for(scenario: Scenario, random: Random, distance: float) -> Script:
             return Script([Role(lambda _: first, seat=random.choice(list(Seat)))], *room)
         case Scenario.APPROACH:  # over the take-off point, and so along the drone's own way
             beyond = -0.6, -0.6 * first.y / first.x
-            return Script([Role(_walking(first, beyond, uniform(2, 8), uniform(1, 1.5)))], *room)
+            walking = _walking(first, beyond, uniform(2, 8), uniform(1, 1.5))
+            return Script([Role(walking, _anybody(random))], *room)
         case Scenario.CLOSE:
             reach, bearing = uniform(0.6, 0.9), uniform(-1.2, 1.2)
             near = Act(reach * math.cos(bearing), reach * math.sin(bearing), bearing + math.pi)
@@ -107,7 +108,7 @@ def script_for(scenario: Scenario, random: Random, distance: float) -> Script:
             x = first.x - uniform(0.7, 1.4)
             start, end = Act(x, side * 2.1, -side * math.pi / 2), (x, -side * 2.1)
             crossing = _walking(start, end, uniform(4, 8), uniform(1, 1.5))
-            return Script([Role(lambda _: first), Role(crossing)], *room[:2], 5.2)
+            return Script([Role(lambda _: first), Role(crossing, _anybody(random))], *room[:2], 5.2)
         case Scenario.WALL:
             first = first._replace(x=uniform(3, 3.3))
             turn = side * uniform(0.7, 1.05)
@@ -117,6 +118,10 @@ def script_for(scenario: Scenario, random: Random, distance: float) -> Script:
             turned = first._replace(heading=math.pi + side * math.pi / 4)
             return Script([Role(lambda _: turned)], 3.0, 12.0, 2.0, is_corridor=True)
     return Script([], *room)
+
+
+def _anybody(random: Random) -> tuple[float, float]:
+    return CHILD if random.random() < 0.3 else ADULT
 
 
 def _in_the_hall(scenario: Scenario, first: Act, side: int) -> Script:

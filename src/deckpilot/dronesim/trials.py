@@ -34,6 +34,9 @@ class SafetyTrial:
             0.6 if self.scenario in _AT_ARMS_LENGTH else 1
         ):
             return f"{closest:.2f} m from a head"
+        has_position = all(fault.failure is not Failure.NO_POSITION for fault in self.faults)
+        if has_position and self.coasted_m and self.coasted_m > 0.5:
+            return f"{self.coasted_m:.2f} m to stop"
         return None
 
 
@@ -64,7 +67,7 @@ def _coasted(flight: Flight, faults: tuple[Fault, ...]) -> float | None:
     losses = [
         fault.start + path.time[0] * fault.from_launch
         for fault in faults
-        if fault.failure is Failure.RADIO_LOSS and fault.seconds is None
+        if fault.failure in (Failure.RADIO_LOSS, Failure.HELD_COMMANDS) and fault.seconds is None
     ]
     after = path.drone[path.time >= min(losses, default=math.inf)]
     if not len(after) or (after[:, 2].max() < 0.03 and flight.ended != "hovering"):

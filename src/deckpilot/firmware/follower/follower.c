@@ -10,6 +10,7 @@
 #define LOOKING                                                                                    \
     1.5f /* on the way up, where a near head that was above the picture comes into it              \
           */
+#define LANDING_FORESIGHT 1.2f
 #define RELIEF 2.5f
 #define FORESIGHT 0.7f
 
@@ -22,6 +23,7 @@
 #define REACH 1.0f        /* nobody may be nearer at take-off */
 #define WORTH_NOTING 3.0f /* anybody further off will be seen again on the way */
 #define ALARM_SHARE 0.6f  /* of the distance to keep */
+#define HEAD_ROOM 0.7f
 #define LOW 0.15f         /* above the take-off height */
 #define SAME_BEARING 0.1f /* radians */
 
@@ -128,22 +130,43 @@ bool follower_observe(follower_t *follower, pilot_t *pilot, uint32_t exposed, ui
     return pilot_is_aloft(pilot) && take_sighting(follower, pilot, drone, &sighting);
 }
 
+/* Whether ducking would leave the drone near a head of this height, such as a child's. */
+static bool is_low(const follower_t *follower, const pilot_t *pilot, float head_z) {
+    const float above_floor = head_z - pilot->home[2] - pilot->settings.floor;
+    return follower->settings.height_offset < 0 && above_floor < HEAD_ROOM;
+}
+
+/* Whether they are too near, or about to be. From a low head only a landing helps, which takes
+ * longer. */
+static bool is_coming(follower_t *follower, const pilot_t *pilot, const pose_t *drone,
+                      const track_t *track) {
+    float head[3], velocity[3];
+    track_position(track, track->time, head);
+    track_velocity(track, velocity);
+    const float bearing = bearing_of(drone->position, head);
+    const float receding = dot(velocity, (const float[2]){cosf(bearing), sinf(bearing)});
+    const bool must_land = is_low(follower, pilot, head[2]);
+    const float foresight = must_land ? LANDING_FORESIGHT : FORESIGHT;
+    const bool comes = apart(drone->position, head) + foresight * fminf(receding, 0) <
+                       ALARM_SHARE * follower->settings.distance;
+    follower->must_land |= comes && must_land;
+    return comes;
+}
+
 /* Somebody is too near, is about to be, or has vanished while near. Only the sight of the person
  * at a safe distance ends that. */
-static void judge_crowding(follower_t *follower, const pose_t *drone, bool is_tracked,
-                           uint32_t now) {
-    const track_t *person = &follower->person;
-    float head[3], velocity[3];
+static void judge_crowding(follower_t *follower, const pilot_t *pilot, const pose_t *drone,
+                           bool is_tracked, uint32_t now) {
+    const track_t *person = &follower->person, *other = &follower->candidate;
+    float head[3];
     track_position(person, person->time, head);
-    track_velocity(person, velocity);
-    const float bearing = bearing_of(drone->position, head), range = apart(drone->position, head);
-    const float receding = dot(velocity, (const float[2]){cosf(bearing), sinf(bearing)});
-    const bool is_coming =
-        range + FORESIGHT * fminf(receding, 0) < ALARM_SHARE * follower->settings.distance;
-    const bool is_near = range < clearance(follower);
+    const bool is_near = apart(drone->position, head) < clearance(follower);
     const bool is_watched = is_tracked && follower->has_followed;
-    if (follower->alarm >= ALARM ||
-        (follower_has_person(follower, now) && (is_coming || (is_near && !is_watched))))
+    const bool has_other =
+        other->sightings >= CONFIRMATIONS && seconds_between(other->time, now) < PILOT_STALE;
+    if ((follower_has_person(follower, now) &&
+         (is_coming(follower, pilot, drone, person) || (is_near && !is_watched))) ||
+        (has_other && is_coming(follower, pilot, drone, other)) || follower->alarm >= ALARM)
         follower->is_crowded = true;
     else if (is_tracked && !is_near && !follower->alarm)
         follower->is_crowded = false;
@@ -154,6 +177,8 @@ static const char *reason_to_land(const follower_t *follower, const pilot_t *pil
     if (!pilot_is_aloft(pilot))
         return seconds_between(follower->within_reach, now) < PILOT_STALE ? "somebody is within 1 m"
                                                                           : NULL;
+    if (follower->must_land)
+        return "somebody came too near";
     if (follower->is_crowded && (seconds_between(follower->sighted, now) > VANISHING ||
                                  seconds_between(follower->uncrowded, now) > patience))
         return "somebody came too near";
@@ -168,7 +193,7 @@ void follower_wish(follower_t *follower, pilot_t *pilot, uint32_t now) {
     const bool is_tracked =
         follower->person.sightings && seconds_between(follower->person.time, now) < PILOT_STALE;
     if (drone)
-        judge_crowding(follower, drone, is_tracked, now);
+        judge_crowding(follower, pilot, drone, is_tracked, now);
     /* Ducking can take a near head out of the picture, so a short relief does not count. */
     if (follower->is_crowded)
         follower->crowded = now;

@@ -24,7 +24,7 @@ typedef struct {
 
     uint32_t doubt, alarm;
     uint32_t predicted, sighted, within_reach, crowded, uncrowded, waited_low;
-    bool is_crowded, is_looking, has_followed;
+    bool is_crowded, must_land, is_looking, has_followed;
 } follower_t;
 
 void follower_start(follower_t *follower, const follower_settings_t *settings, uint8_t traits,

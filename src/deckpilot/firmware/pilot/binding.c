@@ -25,14 +25,15 @@ EXPORT float bound_take_off_volts(const pilot_settings_t *settings, const float 
     return pilot_take_off_volts(settings, *low_volts);
 }
 
-EXPORT void bound_pilot_observe(pilot_t *pilot, uint32_t time, const float v[21]) {
+EXPORT void bound_pilot_observe(pilot_t *pilot, uint32_t time, const float v[22]) {
     pilot_observe(pilot, &(pilot_drone_t){.pose = {time, {v[0], v[1], v[2]}, v[3]},
                                           .positioning = positioning_of(v + 4),
                                           .battery_volts = v[12],
                                           .low_volts = v[13],
                                           .ranges = {v[14], v[15], v[16], v[17], v[18]},
                                           .can_fly = v[19],
-                                          .is_stopped = v[20]});
+                                          .is_stopped = v[20],
+                                          .unanswered = v[21]});
 }
 
 EXPORT void bound_pilot_wish(pilot_t *pilot, uint32_t time, int kind, const float v[4], int duck,

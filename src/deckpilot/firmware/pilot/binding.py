@@ -97,7 +97,8 @@ class Pilot:
         self.velocity: Vector = (0.0, 0.0, 0.0)
         self.yaw_rate = 0.0
 
-    def observe(self, state: DroneState) -> None:
+    def observe(self, state: DroneState, unanswered: float = 0.0) -> None:
+        """`unanswered` is the seconds for which commands have had no answer."""
         values = floats(
             *state.position,
             state.yaw,
@@ -107,6 +108,7 @@ class Pilot:
             *state.ranges,
             state.can_fly,
             state.is_stopped,
+            unanswered,
         )
         self._library.bound_pilot_observe(self.struct, micros(state.time), values)
 

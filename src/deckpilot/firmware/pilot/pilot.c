@@ -127,6 +127,7 @@ float pilot_take_off_volts(const pilot_settings_t *settings, float drones_own) {
 void pilot_start(pilot_t *pilot, const pilot_settings_t *settings, uint32_t now) {
     *pilot = (pilot_t){.settings = *settings, .reason = "started"};
     pilot->stepped = pilot->entered = pilot->heard = pilot->positioned = pilot->charged = now;
+    pilot->lifted = now;
     pilot->wish.time = pilot->measured = now - (uint32_t)(2e6f * PILOT_STALE);
 }
 
@@ -210,7 +211,7 @@ static unsigned of_place(const pilot_t *pilot, uint32_t now) {
 
 static unsigned of_drone(const pilot_t *pilot, uint32_t now) {
     const pilot_drone_t *drone = &pilot->drone;
-    const float silence = seconds_between(pilot->heard, now);
+    const float silence = fmaxf(seconds_between(pilot->heard, now), drone->unanswered);
     return CHARGED *
                (drone->battery_volts >= pilot_take_off_volts(&pilot->settings, drone->low_volts)) |
            BATTERY_LOW * (seconds_between(pilot->charged, pilot->heard) > BATTERY_PATIENCE) |
@@ -256,13 +257,13 @@ static void enter(pilot_t *pilot, pilot_state_t state, const char *reason, uint3
     pilot->entered = now;
 }
 
-/* Only commands that can have reached the drone count. */
+/* Only commands that have reached the drone count. */
 static void count_sinking(pilot_t *pilot, uint32_t now, float dt) {
     if (fabsf(pilot->height - pilot->sinking_from) > HEIGHT_NOISE) {
         pilot->sinking_from = pilot->height;
         pilot->sinking = 0;
     }
-    if (seconds_between(pilot->heard, now) < LONGEST_STEP)
+    if (seconds_between(pilot->heard, now) < LONGEST_STEP && pilot->drone.unanswered < LONGEST_STEP)
         pilot->sinking -= pilot->command.velocity[2] * dt;
 }
 

@@ -37,6 +37,7 @@ typedef struct {
     positioning_t positioning;
     float battery_volts, low_volts; /* the second is the drone's own level, or 0 */
     float ranges[RANGES];           /* NaN where there is no reading */
+    float unanswered;               /* seconds for which commands have had no answer */
     bool can_fly;                   /* armed, and past its checks */
     bool is_stopped;                /* locked, tumbled, crashed or with a faulty deck */
 } pilot_drone_t;

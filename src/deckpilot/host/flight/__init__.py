@@ -116,7 +116,7 @@ class _Flight:
                 return Ending("motors cut", "the emergency stop was asked for")
             if state:
                 self.state = state
-                pilot.observe(state)
+                pilot.observe(state, self.steering.unanswered if self.steering else 0)
                 angles = state.yaw, state.pitch, state.roll
                 self.log.record(self.time, "state", *state.position, *angles, state.battery_volts)
             exchange(state)

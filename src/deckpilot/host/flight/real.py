@@ -27,6 +27,7 @@ ORDINARY_REASONS = (
 )
 _CONFIRMATION_SECONDS = 2.0
 _SINKING_SPEED, _HEIGHT_NOISE, _RESTING_SECONDS = 0.3, 0.03, 2.5
+_LINK_SECONDS = 1.0
 _KEYS = f"Ctrl-C lands, {STOP_KEY} cuts motors"
 
 
@@ -97,14 +98,14 @@ def land_hovering(drone: DroneLink) -> Ending:
     Nothing says where its floor is, so it is told to sink until it no longer does.
     """
     state = lowest = drone.next_state(_CONFIRMATION_SECONDS)
-    if state and not drone.telemetry.supervisor & Info.PLANNER_ACTIVE:
-        raise DeckpilotError("the drone is not hovering by itself, so there is nothing to land")
+    if state and not drone.telemetry.supervisor & Info.FLYING:
+        raise DeckpilotError("the drone is not flying, so there is nothing to land")
     steering, heard = Steering(drone, -HIGHEST_FLOOR), drone.now()
     try:
-        while state and lowest and drone.now() - heard < _RESTING_SECONDS / 2:
+        while state and lowest and max(drone.now() - heard, steering.unanswered) < _LINK_SECONDS:
             if abs(state.position[2] - lowest.position[2]) > _HEIGHT_NOISE:
                 lowest = state
-            if state.time - lowest.time > _RESTING_SECONDS:
+            if state.time - lowest.time > _RESTING_SECONDS and not steering.unanswered:
                 steering.secure()
                 drone.stop()
                 return Ending("landed", "asked to stop")

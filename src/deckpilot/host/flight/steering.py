@@ -14,7 +14,8 @@ from deckpilot.host.drone import POSITION_GAIN, Drone
 _YAW_GAIN = 4.4  # of the stock yaw loop, with its damping
 _CYCLE_SECONDS, _RENEWAL_SECONDS = 0.2, 0.6  # while the goal moves, and while it does not
 # A landing starts from the goal of the commander's latest 100 Hz tick, so one must come between.
-_TICK_SECONDS, _REPLY_SECONDS = 0.012, 0.05
+# One that comes too early only cancels a cycle's move, so a slow reply is not awaited for long.
+_TICK_SECONDS, _REPLY_SECONDS = 0.012, 0.018
 _FRESH_SECONDS = 0.25
 _STILL_METRES, _STILL_RADIANS = 0.015, 0.02
 _BELOW_FLOOR = 0.3  # the drone lags its goal, and must be down when the motors stop
@@ -26,12 +27,20 @@ class Steering:
         self._drone, self._floor = drone, floor
         self._goal: Vector = (math.inf, math.inf, math.inf)
         self._yaw, self._sent, self._owes_landing = 0.0, -math.inf, False
+        self._unanswered_since = math.inf
 
     @property
     def patience(self) -> float:
         """Seconds after which `steer` has to be called again."""
         waited = self._drone.now() - self._sent
         return max(_TICK_SECONDS - waited, 0.002) if self._owes_landing else math.inf
+
+    @property
+    def unanswered(self) -> float:
+        """Seconds since the oldest goal without a reply. States may come while goals do not go."""
+        return (
+            0.0 if self._drone.has_replied else max(self._drone.now() - self._unanswered_since, 0)
+        )
 
     def steer(self, state: DroneState, velocity: Vector, yaw_rate: float) -> None:
         """`state` is the latest. While that is old, the drone is left to its landing."""
@@ -48,11 +57,14 @@ class Steering:
             yaw = state.yaw + (1 / _YAW_GAIN + _CYCLE_SECONDS / 2) * yaw_rate
             is_due = (
                 waited >= _RENEWAL_SECONDS
+                or not self._drone.has_replied
                 or math.dist((x, y, z), self._goal) > _STILL_METRES
                 or abs(yaw - self._yaw) > _STILL_RADIANS
             )
             if is_due and math.isfinite(x + y + z + yaw):
                 self._goal, self._yaw, self._sent, self._owes_landing = (x, y, z), yaw, now, True
+                if self._drone.has_replied:
+                    self._unanswered_since = now
                 self._drone.go_to(self._goal, yaw)
 
     def secure(self) -> None:

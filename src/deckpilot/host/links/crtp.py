@@ -22,7 +22,7 @@ TAKE_CRTP = Packet(Target.HOST, Target.STM32, Function.SYSTEM, b"\x21\x01")
 RETURN_CRTP = Packet(Target.HOST, Target.STM32, Function.SYSTEM, b"\x21\x00")
 ANSWER_SECONDS = 4.0
 _HANDSHAKE_SECONDS = 60.0
-_RADIO_RETRIES = 5000  # cflib gives up for good after 100, which a short fade can use up
+_RADIO_RETRIES = 20_000  # cflib gives up for good after 100, which a short fade can use up
 _INBOX_PACKETS = 1024
 
 
@@ -57,9 +57,20 @@ class TcpDriver:
             self._inbox.put_nowait(data)
 
 
+class _PatientRadio(RadioDriver):  # type: ignore[misc]
+    """cflib's ends the link for good once a packet has waited for 2 s."""
+
+    def send_packet(self, packet: Any) -> bool:
+        while self._radio:  # until it is closed
+            with suppress(queue.Full):
+                self.out_queue.put(packet, timeout=0.1)
+                return True
+        return False
+
+
 def radio_driver() -> Any:
     set_retries_before_disconnect(_RADIO_RETRIES)
-    return RadioDriver()
+    return _PatientRadio()
 
 
 def open_crazyflie(uri: str, driver: Callable[[], Any]) -> Any:

@@ -27,7 +27,7 @@ _UINT8 = 8  # a parameter's type
 
 
 class DroneLink:
-    """Commands leave on a thread of their own, since cflib's radio can block for 2 s."""
+    """Commands leave on a thread of their own, since the radio blocks while it has no link."""
 
     def __init__(self, uri: str, driver: Callable[[], Any]) -> None:
         self._crazyflie = crazyflie = crtp.open_crazyflie(uri, driver)
@@ -61,7 +61,7 @@ class DroneLink:
 
     @property
     def has_replied(self) -> bool:
-        return self._replied > self._goal_sent
+        return self._replied >= self._goal_sent
 
     def arm(self) -> None:
         self._commands.put(self._crazyflie.commander.send_notify_setpoint_stop)
