@@ -10,7 +10,7 @@
 #define LOOKING                                                                                    \
     1.5f /* on the way up, where a near head that was above the picture comes into it              \
           */
-#define LANDING_FORESIGHT 1.2f
+#define DIVING_FORESIGHT 1.2f
 #define RELIEF 2.5f
 #define FORESIGHT 0.7f
 
@@ -31,7 +31,7 @@ void follower_start(follower_t *follower, const follower_settings_t *settings, u
                     uint32_t now) {
     const uint32_t long_ago = now - (uint32_t)(2 * RELIEF * 1e6f);
     *follower = (follower_t){.settings = *settings, .traits = traits};
-    follower->predicted = follower->sighted = follower->within_reach = follower->crowded = long_ago;
+    follower->predicted = follower->sighted = follower->within_reach = follower->alarmed = long_ago;
 }
 
 bool follower_has_person(const follower_t *follower, uint32_t now) {
@@ -136,20 +136,21 @@ static bool is_low(const follower_t *follower, const pilot_t *pilot, float head_
     return follower->settings.height_offset < 0 && above_floor < HEAD_ROOM;
 }
 
-/* Whether they are too near, or about to be. From a low head only a landing helps, which takes
- * longer. */
+/* Whether they are too near, or about to be. A low head takes longer to get away from. A range that
+ * jumps looks the same, so the drone first dives, which it can undo, and lands only within reach.
+ */
 static bool is_coming(follower_t *follower, const pilot_t *pilot, const pose_t *drone,
                       const track_t *track) {
     float head[3], velocity[3];
     track_position(track, track->time, head);
     track_velocity(track, velocity);
-    const float bearing = bearing_of(drone->position, head);
+    const float bearing = bearing_of(drone->position, head), range = apart(drone->position, head);
     const float receding = dot(velocity, (const float[2]){cosf(bearing), sinf(bearing)});
-    const bool must_land = is_low(follower, pilot, head[2]);
-    const float foresight = must_land ? LANDING_FORESIGHT : FORESIGHT;
-    const bool comes = apart(drone->position, head) + foresight * fminf(receding, 0) <
+    const bool low = is_low(follower, pilot, head[2]);
+    const bool comes = range + (low ? DIVING_FORESIGHT : FORESIGHT) * fminf(receding, 0) <
                        ALARM_SHARE * follower->settings.distance;
-    follower->must_land |= comes && must_land;
+    follower->is_diving |= comes && low;
+    follower->must_land |= low && range < REACH;
     return comes;
 }
 
@@ -169,7 +170,7 @@ static void judge_crowding(follower_t *follower, const pilot_t *pilot, const pos
         (has_other && is_coming(follower, pilot, drone, other)) || follower->alarm >= ALARM)
         follower->is_crowded = true;
     else if (is_tracked && !is_near && !follower->alarm)
-        follower->is_crowded = false;
+        follower->is_crowded = follower->is_diving = false;
 }
 
 static const char *reason_to_land(const follower_t *follower, const pilot_t *pilot, uint32_t now) {
@@ -195,9 +196,9 @@ void follower_wish(follower_t *follower, pilot_t *pilot, uint32_t now) {
     if (drone)
         judge_crowding(follower, pilot, drone, is_tracked, now);
     /* Ducking can take a near head out of the picture, so a short relief does not count. */
-    if (follower->is_crowded)
-        follower->crowded = now;
-    else if (seconds_between(follower->crowded, now) > RELIEF)
+    if (follower->alarm >= ALARM)
+        follower->alarmed = now;
+    if (!follower->is_crowded && seconds_between(follower->alarmed, now) > RELIEF)
         follower->uncrowded = now;
     if (pilot->state != PILOT_FOLLOWING && pilot->height < pilot->settings.take_off_height + LOW)
         follower->waited_low = now;
@@ -208,7 +209,9 @@ void follower_wish(follower_t *follower, pilot_t *pilot, uint32_t now) {
     /* From eye height, a drone that ducked would not find a near person again. */
     const bool is_blind = follower->settings.height_offset < 0 && follower->has_followed &&
                           !follower_has_person(follower, now);
-    pilot_wish_t wish = {.time = follower->predicted, .duck = follower->is_crowded || is_blind};
+    pilot_wish_t wish = {.time = follower->predicted,
+                         .duck = follower->is_crowded || is_blind,
+                         .dive = follower->is_diving};
     if ((wish.reason = reason_to_land(follower, pilot, now))) {
         wish.kind = WISH_LAND;
     } else if (drone && is_tracked && follower->has_followed) {

@@ -23,8 +23,8 @@ typedef struct {
     lane_t lane;
 
     uint32_t doubt, alarm;
-    uint32_t predicted, sighted, within_reach, crowded, uncrowded, waited_low;
-    bool is_crowded, must_land, is_looking, has_followed;
+    uint32_t predicted, sighted, within_reach, alarmed, uncrowded, waited_low;
+    bool is_crowded, is_diving, must_land, is_looking, has_followed;
 } follower_t;
 
 void follower_start(follower_t *follower, const follower_settings_t *settings, uint8_t traits,

@@ -38,7 +38,7 @@ EXPORT void bound_pilot_observe(pilot_t *pilot, uint32_t time, const float v[22]
 
 EXPORT void bound_pilot_wish(pilot_t *pilot, uint32_t time, int kind, const float v[4], int duck,
                              const char *reason) {
-    pilot->wish = (pilot_wish_t){time, kind, {{v[0], v[1], v[2]}, v[3]}, duck, reason};
+    pilot->wish = (pilot_wish_t){time, kind, {{v[0], v[1], v[2]}, v[3]}, duck, false, reason};
 }
 
 EXPORT void bound_pilot_note_head(pilot_t *pilot, const float values[4]) {

@@ -3,10 +3,15 @@
 #include "maths.h"
 
 #define MAX_YAW_RATE 1.5f
-#define LAG_SECONDS 0.2f /* of the drone's velocity behind its command */
+#define LAG_SECONDS 0.2f  /* of the drone's velocity behind its command */
+#define DIVE_HEIGHT 0.12f /* a Flow deck still works there */
 #define TAKE_OFF_SPEED 0.3f
 #define DESCENT_SPEED 0.45f
 #define TOUCHDOWN_SPEED 0.25f
+
+static float lowest(const pilot_t *pilot) {
+    return pilot->wish.duck && pilot->wish.dive ? DIVE_HEIGHT : pilot->settings.floor;
+}
 
 /* Where the drone will have come to a halt. */
 static void drop_anchor(pilot_t *pilot, const pose_t *pose) {
@@ -24,7 +29,7 @@ static pilot_motion_t stay(pilot_t *pilot, const pose_t *pose) {
     if (!pilot->is_anchored)
         drop_anchor(pilot, pose);
     if (pilot->wish.duck)
-        pilot->anchor[2] = fminf(pilot->anchor[2], pilot->home[2] + pilot->settings.floor);
+        pilot->anchor[2] = fminf(pilot->anchor[2], pilot->home[2] + lowest(pilot));
     for (int i = 0; i < 3; i++)
         motion.velocity[i] = PLACE_GAIN * (pilot->anchor[i] - pose->position[i]);
     /* A drone with decks climbs slower than asked until its velocity loop has learnt the weight. */
@@ -53,7 +58,7 @@ static void keep_inside(const pilot_t *pilot, const pose_t *pose, float velocity
     const float spare = settings->fence - apart(pilot->home, pose->position);
     slow_along(velocity, (const float[2]){cosf(bearing), sinf(bearing)},
                closing_speed(settings->max_acceleration, spare));
-    velocity[2] = clamped(velocity[2], PLACE_GAIN * (settings->floor - pilot->height),
+    velocity[2] = clamped(velocity[2], PLACE_GAIN * (lowest(pilot) - pilot->height),
                           PLACE_GAIN * (settings->ceiling - pilot->height));
 }
 

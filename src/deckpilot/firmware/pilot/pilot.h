@@ -54,6 +54,7 @@ typedef struct {
     wish_kind_t kind;
     pilot_motion_t motion;
     bool duck;          /* sink to the lowest height, moving or holding */
+    bool dive;          /* duck further, to just above the ground */
     const char *reason; /* it must outlive the pilot */
 } pilot_wish_t;
 
