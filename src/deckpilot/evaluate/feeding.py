@@ -85,6 +85,8 @@ def to_bytes(images: NDArray[Any], own: OwnInput) -> NDArray[np.uint8]:
 def _take_states(given: dict[str, NDArray[Any]], signature: Signature) -> dict[str, float]:
     """Removes them from `given`. An input of several values is as many states, with numbers."""
     names = {state.name for state in signature.states}
+    stored = signature.own_input.integer_states if signature.own_input else ()
+    marks = {name: (scale, zero) for name, scale, zero in stored}
     states: dict[str, float] = {}
     for key in [key for key in given if key in names or f"{key}_0" in names]:
         values = given.pop(key)
@@ -96,5 +98,7 @@ def _take_states(given: dict[str, NDArray[Any]], signature: Signature) -> dict[s
             raise DeckpilotError(
                 f"its {key!r} is not finite, or not of the size that the model takes"
             )
+        if values.dtype.kind in "iu" and key in marks:
+            values = (values.astype(float) - marks[key][1]) * marks[key][0]
         states |= dict(zip(own, values.ravel().tolist(), strict=True))
     return states

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import ModelProto, NodeProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from deckpilot.frontends.onnx.context import FULLY_CONNECTED, PASS_THROUGH
 from deckpilot.graph.onnx.file import split_inputs
@@ -32,7 +32,7 @@ def input_gain(model: ModelProto) -> InputGain:
         return InputGain(False, False)
 
 
-def _follow(model: ModelProto) -> InputGain:
+def constants_of(model: ModelProto) -> dict[str, TensorProto]:
     constants = {tensor.name: tensor for tensor in model.graph.initializer} | {
         node.output[0]: node.attribute[0].t
         for node in model.graph.node
@@ -41,6 +41,11 @@ def _follow(model: ModelProto) -> InputGain:
     for node in model.graph.node:  # PyTorch's way of sharing equal constants
         if node.op_type == "Identity" and node.input[0] in constants:
             constants[node.output[0]] = constants[node.input[0]]
+    return constants
+
+
+def _follow(model: ModelProto) -> InputGain:
+    constants = constants_of(model)
     x, gain = split_inputs(model)[0].name, np.ones(1)
     is_weighed = is_centred = prepares = False
     while True:

@@ -9,14 +9,13 @@ import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.frontends.onnx.context import PASS_THROUGH
+from deckpilot.frontends.onnx.context import MARKS, PASS_THROUGH
 from deckpilot.frontends.onnx.qlinear import with_marks
 from deckpilot.frontends.walker import MOVING, Node, Walker, check_size
 from deckpilot.graph.onnx.file import fed_inputs, main_input, single_shape, with_own_input
 from deckpilot.graph.signature import OwnInput
 
 _ON_EACH_ELEMENT = (*PASS_THROUGH, "Cast", "Add", "Sub", "Mul", "Div", "DequantizeLinear")
-_MARKS = ("QuantizeLinear", "DequantizeLinear")
 _TYPES: dict[int, str] = {
     TensorProto.FLOAT: "float32",
     TensorProto.INT8: "int8",
@@ -32,9 +31,12 @@ def with_usual_input(model: ModelProto) -> ModelProto:
     own = single_shape(main)
     check_size(*own)
     dtype = _TYPES.get(main.type.tensor_type.elem_type, "")
+    integer_states = []
     for value in fed_inputs(usual):
         if value.type.tensor_type.elem_type in (TensorProto.INT8, TensorProto.UINT8):
-            _make_real(usual, value)
+            mark = _make_real(usual, value)
+            if mark and value.name != main.name:
+                integer_states.append((value.name, mark[0], int(mark[1])))
     if len(own) > 4 or (len(own) > 1 and own[0] != 1):
         return usual  # which `signature_of` explains
     shape, is_last = _layout(usual, main.name, own)
@@ -51,7 +53,8 @@ def with_usual_input(model: ModelProto) -> ModelProto:
             nodes.append(helper.make_node("Reshape", inputs, [f"{main.name}/own_shape"]))
         put_after_input(usual, main.name, nodes)
         main.CopyFrom(helper.make_tensor_value_info(main.name, TensorProto.FLOAT, (1, *shape)))
-    return with_own_input(usual, OwnInput(main.name, own, dtype, is_last))
+    declared = OwnInput(main.name, own, dtype, is_last, integer_states=tuple(integer_states))
+    return with_own_input(usual, declared)
 
 
 def put_after_input(model: ModelProto, name: str, nodes: Sequence[NodeProto]) -> None:
@@ -64,13 +67,13 @@ def put_after_input(model: ModelProto, name: str, nodes: Sequence[NodeProto]) ->
 
 def first_mark(model: ModelProto, name: str) -> tuple[float, Any] | None:
     """The scale and zero point with which the graph quantises an input, at most moving it first."""
-    node = _first_reader(model, name, _MARKS, through=PASS_THROUGH)
-    if node is None or node.operator not in _MARKS or np.size(node.given(1)) != 1:
+    node = _first_reader(model, name, MARKS, through=PASS_THROUGH)
+    if node is None or node.operator not in MARKS or np.size(node.given(1)) != 1:
         return None
     return float(node.given(1).item()), node.given(2, default=np.zeros((), np.uint8)).reshape(())
 
 
-def _make_real(model: ModelProto, value: ValueInfoProto) -> None:
+def _make_real(model: ModelProto, value: ValueInfoProto) -> tuple[float, Any] | None:
     dtype = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
     mark = first_mark(model, value.name)
     value.type.tensor_type.elem_type = TensorProto.FLOAT
@@ -83,28 +86,30 @@ def _make_real(model: ModelProto, value: ValueInfoProto) -> None:
         ]
         nodes.append(helper.make_node("QuantizeLinear", [value.name, *names[:2]], names[2:]))
         put_after_input(model, value.name, nodes)
+    return mark
 
 
 def _layout(
     model: ModelProto, name: str, own: tuple[int, ...]
 ) -> tuple[tuple[int, int, int], bool]:
     """The (C, H, W) as which the first layer sees the input, and whether the channels come last."""
-    node = _first_reader(model, name, (), through=(*_ON_EACH_ELEMENT, *_MARKS, "Pad"))
+    node = _first_reader(model, name, (), through=(*_ON_EACH_ELEMENT, *MARKS, "Pad"))
     seen = np.asarray(node.inputs[0]) if node and isinstance(node.inputs[0], np.ndarray) else None
     is_sliding = node and (node.operator.startswith("Conv") or "Pool" in node.operator)
-    if is_sliding and seen is not None and seen.ndim in (3, 4) and seen.size == math.prod(own):
+    if seen is not None and seen.ndim in (3, 4) and seen.size == math.prod(own):
         seen = seen.reshape(seen.shape[1], -1, seen.shape[-1])
         channels, rows, columns = seen.shape
         is_turned = (np.diff(seen.transpose(1, 2, 0).ravel()) == 1).all()
-        if is_turned and (channels > 1 or own[1:] == (rows, columns, 1)):
+        is_declared_so = own[1:] == (rows, columns, channels)
+        if is_turned and (is_declared_so or (is_sliding and channels > 1)):
             return (channels, rows, columns), own[1:] != seen.shape or channels > 1
-        if (np.diff(seen.ravel()) == 1).all():
+        if is_sliding and (np.diff(seen.ravel()) == 1).all():
             return (channels, rows, columns), False
     first, second, third = (*own[1:], 1, 1, 1)[:3] if len(own) > 1 else (math.prod(own), 1, 1)
     if len(own) == 3:
         return (1, first, second), False
     reorders = any(node.op_type in ("Transpose", "Reshape") for node in model.graph.node)
-    is_last = len(own) == 4 and third in (1, 3) and min(first, second) > 4 and reorders
+    is_last = len(own) == 4 and third <= 4 < min(first, second) and reorders
     return ((third, first, second) if is_last else (first, second, third)), is_last
 
 

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from onnx import ModelProto
+from onnx import ModelProto, numpy_helper
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.frontends.input_gain import input_gain
+from deckpilot.frontends.input_gain import constants_of, input_gain
 from deckpilot.frontends.inputs import first_mark
 from deckpilot.frontends.onnx import read_graph
 from deckpilot.frontends.onnx.marked import as_integers
@@ -17,7 +17,7 @@ from deckpilot.graph.tensor import ACTIVATION_MAX, Doubles
 
 # What pictures are usually scaled to, as the real values of black and white.
 _USUAL_RANGES = ((0, 255), (0, 1), (-1, 1), (-128, 127))
-_SAME, _LEAST_USED = 0.03, 0.5  # as shares of such a range
+_SAME, _NEAR, _LEAST_USED = 0.006, 0.03, 0.5  # as shares of such a range
 _UNREADABLE = ("DynamicQuantizeLinear", "ConvInteger", "MatMulInteger", "MatMulNBits")
 
 
@@ -58,6 +58,7 @@ def network_from_quantised(model: ModelProto, scaling: InputScaling) -> Network:
     elif mark and not scaling.is_stated:
         scale, above_lowest = mark[0], int(mark[1]) - int(np.iinfo(mark[1].dtype).min)
         to_real = InputScaling(scale, scale * above_lowest)
+        is_picture &= not (above_lowest and _is_symmetric(model))
         if is_picture:
             to_real, is_picture = _for_pixels(to_real, scale * (np.array([0, 255]) - above_lowest))
     else:
@@ -73,6 +74,17 @@ def network_from_quantised(model: ModelProto, scaling: InputScaling) -> Network:
     return replace(network, signature=replace(signature, own_input=own))
 
 
+def _is_symmetric(model: ModelProto) -> bool:
+    """Whether all activations have one zero point. A range of -1 to 1 may then hold 0 to 1."""
+    constants = constants_of(model)
+    zeros = [
+        constants.get(node.input[2]) if len(node.input) > 2 else None
+        for node in model.graph.node
+        if node.op_type == "QuantizeLinear" and node.input[0] not in constants
+    ]
+    return len({numpy_helper.to_array(z).tobytes()[:1] for z in zeros if z is not None}) <= 1
+
+
 def _for_pixels(own: InputScaling, ends: Doubles) -> tuple[InputScaling, bool]:
     """From bytes to real values, and whether those bytes are pixels.
 
@@ -80,8 +92,9 @@ def _for_pixels(own: InputScaling, ends: Doubles) -> tuple[InputScaling, bool]:
     """
     for black, white in _USUAL_RANGES:
         low, high = (ends - black) / (white - black)
-        if max(abs(low), abs(high - 1)) < _SAME:
+        error = max(abs(low), abs(high - 1))
+        if error < _SAME:
             return own, True
-        if black == 0 and abs(low) < _SAME and _LEAST_USED < high < 1:
-            return InputScaling(white / ACTIVATION_MAX), True
+        if error < _NEAR or (black == 0 and abs(low) < _NEAR and _LEAST_USED < high < 1):
+            return InputScaling((white - black) / ACTIVATION_MAX, -black), True
     return own, False

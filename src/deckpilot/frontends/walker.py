@@ -101,13 +101,16 @@ class Walker:
             RemoveUnusedNodesPass()(InlinePass()(whole).model)
         self.graph, self.opset = whole.graph, whole.opset_imports.get("", 1)
 
-    def leading_to(self, operators: Collection[str]) -> set[onnx_ir.Node]:
-        """The nodes whose values reach one of `operators`."""
+    def leading_to(
+        self, operators: Collection[str], but: Container[onnx_ir.Node] = ()
+    ) -> set[onnx_ir.Node]:
+        """The nodes whose values reach one of `operators`, other than the nodes in `but`."""
         nodes: set[onnx_ir.Node] = set()
         for node in reversed(self.graph):
             if any(
                 reader.op_type in operators or (reader in nodes and reader.op_type != "Shape")
                 for reader in node.successors()
+                if reader not in but
             ):
                 nodes.add(node)
         return nodes

@@ -37,6 +37,8 @@ class OwnInput:
     gain: tuple[float, ...] = ()
     offset: tuple[float, ...] = ()
     takes_pictures: bool = True  # whether those bytes are pixels
+    # The file's other 8-bit inputs, each with its scale and zero point.
+    integer_states: tuple[tuple[str, float, int], ...] = ()
 
 
 @dataclass(frozen=True)

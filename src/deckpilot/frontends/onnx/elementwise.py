@@ -9,9 +9,11 @@ import numpy as np
 from deckpilot.errors import DeckpilotError
 from deckpilot.frontends.onnx import float_steps
 from deckpilot.frontends.onnx.context import (
+    FULLY_CONNECTED,
+    MARKS,
     Context,
+    is_only_read_by,
     layer_name,
-    only_linear_layers_read,
     weights_of,
 )
 from deckpilot.frontends.onnx.features import Joining
@@ -20,6 +22,7 @@ from deckpilot.frontends.walker import Node
 from deckpilot.graph import tail
 from deckpilot.graph.ops.maximum import Maximum
 from deckpilot.graph.ops.product import Product
+from deckpilot.graph.requant import Clip
 from deckpilot.graph.tensor import Values
 
 _NO_LIMIT = 1e30
@@ -62,6 +65,11 @@ def _gelu(do: Step, x: Any) -> Any:
     return do("Mul", x, do("Sigmoid", do("Add", inner, inner)))
 
 
+def _erf(do: Step, x: Any) -> Any:
+    """Within 0.0004. Before opset 20, GELU is exported through it."""
+    return _tanh(do, do("Mul", x, do("Add", do("Mul", do("Mul", x, x), 0.100911), 1.1283792)))
+
+
 def _primitive(operator: str) -> Callable[[Step, Any, dict[str, Any]], Any]:
     return lambda do, x, _: do(operator, x)
 
@@ -77,6 +85,7 @@ CURVES: dict[str, Callable[[Step, Any, dict[str, Any]], Any]] = {
     "Softplus": lambda do, x, _: _softplus(do, x),
     "Mish": lambda do, x, _: do("Mul", x, _tanh(do, _softplus(do, x))),
     "Gelu": lambda do, x, _: _gelu(do, x),
+    "Erf": lambda do, x, _: _erf(do, x),
     "Reciprocal": lambda do, x, _: do("Div", 1, x),
 }
 
@@ -130,7 +139,7 @@ def batch_norm(context: Context, node: Node) -> Traced:
     offset, do = shift - gain * mean, context.tail.elementwise
     if whole := context.as_integers(node, x):
         result = context.features.scale(name, whole, gain, offset)
-        if not result and only_linear_layers_read(node):
+        if not result and is_only_read_by(node, FULLY_CONNECTED):
             result = context.features.defer_scale(name, whole, gain, offset)
         if result:
             return result
@@ -160,7 +169,11 @@ def clip(context: Context, node: Node) -> Traced:
         raise DeckpilotError("its limits leave no range; give a minimum below the maximum")
     low, high = low if low > -_NO_LIMIT else -math.inf, high if high < _NO_LIMIT else math.inf
     whole = context.as_integers(node, x)
-    if whole and (result := context.features.clip(layer_name(node), whole, low, high)):
+    if whole and is_only_read_by(node, MARKS):  # whose grid can hold any limits
+        result = context.features.scale(layer_name(node), whole, 1, 0, Clip(low, high))
+    else:
+        result = whole and context.features.clip(layer_name(node), whole, low, high)
+    if result:
         return result
     context.allow_float(node, x)
     clipped: Traced = float_steps.clip(context.tail.elementwise, x, low, high)

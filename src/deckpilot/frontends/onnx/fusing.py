@@ -15,13 +15,14 @@ from deckpilot.graph.ops.channels import Channels
 from deckpilot.graph.ops.conv import Conv
 from deckpilot.graph.ops.head import Head
 from deckpilot.graph.ops.operator import Operator, Scaling
+from deckpilot.graph.ops.pixels import FILLED, Pixels
 from deckpilot.graph.ops.pool import MaxPool
 from deckpilot.graph.ops.sum import Sum
 from deckpilot.graph.ops.table import Table
 from deckpilot.graph.requant import RELU, UNCLIPPED, Affine, Clip
 from deckpilot.graph.signature import Signature
 from deckpilot.graph.tail import Tail
-from deckpilot.graph.tensor import ACTIVATION_MAX, SIGNED, UNSIGNED, Bounds, Tensor
+from deckpilot.graph.tensor import ACTIVATION_MAX, SIGNED, UNSIGNED, Bounds, Grid, Tensor
 from deckpilot.graph.window import Window
 
 _POINT = Window((1, 1))
@@ -55,8 +56,17 @@ def fuse(
 
 
 def _is_marked(link: DraftLayer) -> bool:
+    return _grid(link) is not None
+
+
+def _has_zero_point(link: DraftLayer) -> bool:
+    """Whether its unsigned bytes stand for negative values too."""
+    return (grid := _grid(link)) is not None and bool(grid.zero.any())
+
+
+def _grid(link: DraftLayer) -> Grid | None:
     ending = link.layer.requant if isinstance(link.layer, Scaling) else link.layer
-    return getattr(ending, "grid", None) is not None
+    return getattr(ending, "grid", None)
 
 
 def _bounds(link: DraftLayer, known: dict[DraftLayer, Bounds]) -> Bounds:
@@ -81,7 +91,7 @@ def _fold_backward(
     replaced: dict[DraftLayer, DraftLayer] = {}
     for link in links:
         link.sources = [replaced.get(source, source) for source in link.sources]
-        bounds[link] = _bounds(link, bounds)
+        bounds[link] = SIGNED if _has_zero_point(link) else _bounds(link, bounds)
         source, is_gone = next(iter(link.sources), link), False
         if after := _scales_one(link):
             if bounds[link] == UNSIGNED and after.clip != UNCLIPPED and not after.grid:
@@ -99,6 +109,12 @@ def _fold_backward(
 
 
 def _absorb(link: DraftLayer, after: Affine, readers: Counter[DraftLayer]) -> bool:
+    while after.only_clips and readers[link] == 1 and _only_moves_one(link):
+        link = link.sources[0]  # as after a transposed convolution
+        own = np.zeros(link.shape.channels, np.intp)
+        after = replace(
+            after, k=after.k[:, own], b=after.b[own], grid=after.grid and after.grid[own]
+        )
     [gain] = after.k
     while gain.min() >= 0 and isinstance(link.layer, MaxPool) and readers[link] == 1:
         link = link.sources[0]  # a rising function may as well come before the maximum
@@ -123,6 +139,12 @@ def _absorb(link: DraftLayer, after: Affine, readers: Counter[DraftLayer]) -> bo
         return False
     link.layer = replace(layer, requant=joined)  # type: ignore[call-arg]
     return True
+
+
+def _only_moves_one(link: DraftLayer) -> bool:
+    if isinstance(link.layer, Pixels):
+        return FILLED not in (*link.layer.rows, *link.layer.columns)
+    return isinstance(link.layer, Channels) and len(link.sources) == 1
 
 
 def _absorb_picks(link: DraftLayer, after: Channels) -> bool:

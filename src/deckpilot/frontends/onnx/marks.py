@@ -9,32 +9,38 @@ import numpy as np
 from onnx import TensorProto
 
 from deckpilot.errors import DeckpilotError
+from deckpilot.frontends.onnx import float_steps
 from deckpilot.frontends.onnx.context import Context, layer_name
-from deckpilot.frontends.onnx.draft import copying
+from deckpilot.frontends.onnx.draft import scaling
 from deckpilot.frontends.onnx.features import Features, Mark
 from deckpilot.frontends.onnx.tracing import Traced, Value
 from deckpilot.frontends.walker import Node
 from deckpilot.graph.ops.operator import Moving
 from deckpilot.graph.tensor import SIGNED, UNSIGNED, Grid
 
+_BOUNDED = ("Softmax", "Sigmoid", "Tanh")
+
 
 def quantise(context: Context, node: Node) -> Traced:
-    """What is float in the tail stays unrounded."""
+    """What is float in the tail stays unrounded, but is clipped: the range may stand for a ReLU."""
     if not isinstance(node.inputs[0], Traced):
         raise DeckpilotError("its scale is computed; make it a constant")
     x, features, mark = node.inputs[0], context.features, _mark(node)
-    labels = x.labels.flatten()
-    for tensor in x.tensors:
-        if _mark_of(features, tensor) != mark:
-            own, marked = x.sources == ~tensor, _marked(features, layer_name(node), tensor, mark)
-            labels[own] = Traced(labels[own]).moved_to(marked).labels
+    changed = [tensor for tensor in x.tensors if mark_of(features, tensor) != mark]
+    x = _replaced(x, {n: _marked(features, layer_name(node), n, mark) for n in changed})
+    loose = [n for n in np.unique(x.sources[x.sources >= 0]) if (n, mark) not in context.clipped]
+    labels, own = x.labels.flatten(), np.isin(x.sources, loose)
+    if loose and not any(source.op_type in _BOUNDED for source in node.source.predecessors()):
+        ends = (np.array(mark.bounds) - mark.zero) * mark.scale
+        labels[own] = float_steps.clip(context.tail.elementwise, Traced(labels[own]), *ends).labels
+    context.clipped.update((n, mark) for n in np.unique(Traced(labels[own]).sources))
     return Traced(labels.reshape(x.shape))
 
 
 def dequantise(context: Context, node: Node) -> Value:
     x: Value = node.inputs[0]
     if isinstance(x, Traced):
-        return x
+        return _reinterpreted(context.features, node, x)
     shape = [
         -1 if n == node.attributes.get("axis", 1) % max(x.ndim, 1) else 1 for n in range(x.ndim)
     ]
@@ -44,6 +50,26 @@ def dequantise(context: Context, node: Node) -> Value:
     )
     node.expect(block_size=0)
     return np.asarray((x.astype(np.float64) - zero) * scale, np.float32)
+
+
+def _reinterpreted(features: Features, node: Node, x: Traced) -> Traced:
+    """Integers may be read with another scale than they were written with."""
+    read, copies = _mark(node), {}
+    for tensor in x.tensors:
+        written = mark_of(features, tensor)
+        if written and written[:2] != read[:2]:
+            meaning = read.scale / written.scale, (written.zero - read.zero) * read.scale
+            mark = read._replace(bounds=written.bounds)
+            copies[tensor] = _marked(features, layer_name(node), tensor, mark, *meaning)
+    return _replaced(x, copies)
+
+
+def _replaced(x: Traced, tensors: dict[int, int]) -> Traced:
+    labels = x.labels.flatten()
+    for old, new in tensors.items():
+        own = x.sources == ~old
+        labels[own] = Traced(labels[own]).moved_to(new).labels
+    return Traced(labels.reshape(x.shape))
 
 
 def _mark(node: Node) -> Mark:
@@ -57,22 +83,25 @@ def _mark(node: Node) -> Mark:
     return Mark(float(scale[0]), int(zero[0]), SIGNED if zero.dtype == np.int8 else UNSIGNED)
 
 
-def _mark_of(features: Features, tensor: int) -> Mark | None:
+def mark_of(features: Features, tensor: int) -> Mark | None:
     """Moving a tensor's values keeps their mark."""
     links = features.draft.links
     if tensor not in features.marks and isinstance(links[tensor].layer, Moving):
-        marks = {_mark_of(features, links.index(source)) for source in links[tensor].sources}
+        marks = {mark_of(features, links.index(source)) for source in links[tensor].sources}
         if len(marks) == 1 and (mark := marks.pop()):
             features.marks[tensor] = mark
     return features.marks.get(tensor)
 
 
-def _marked(features: Features, name: str, tensor: int, mark: Mark) -> int:
+def _marked(
+    features: Features, name: str, tensor: int, mark: Mark, gain: float = 1, offset: float = 0
+) -> int:
     """Of the two 8-bit types it prefers one whose zero is 0: padding then costs nothing."""
-    layer = copying(name, features.shape(tensor).channels)
+    channels = features.shape(tensor).channels
+    layer = scaling(name, np.full(channels, gain, "f"), np.full(channels, offset, "f"))
     above_lowest = mark.zero - mark.bounds.low
     bounds = SIGNED if above_lowest == -SIGNED.low else UNSIGNED
-    grid = Grid.of(mark.scale, above_lowest + bounds.low, len(layer.requant.b))
+    grid = Grid.of(mark.scale, above_lowest + bounds.low, channels)
     ending = replace(layer.requant, bounds=bounds, grid=grid)
     marked = features.draft.add(replace(layer, requant=ending), tensor)
     features.marks[marked] = mark

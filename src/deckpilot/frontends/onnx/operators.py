@@ -31,9 +31,12 @@ def _cast(context: Context, node: Node) -> Value:
     x: Value = node.inputs[0]
     if not isinstance(x, Traced):
         return x.astype(np.float32)
-    # An index is a whole number already.
-    is_index = any(source.op_type == "ArgMax" for source in node.source.predecessors())
-    if node.attributes.get("to", TensorProto.FLOAT) != TensorProto.FLOAT and not is_index:
+    sources = {source.op_type for source in node.source.predecessors()}
+    wanted = node.attributes.get("to", TensorProto.FLOAT)
+    if "QuantizeLinear" in sources:  # PyTorch casts those integers to their own type
+        if wanted not in (TensorProto.INT8, TensorProto.UINT8):
+            raise DeckpilotError("it computes with quantised integers; dequantise them first")
+    elif wanted != TensorProto.FLOAT and not sources & {"ArgMax", "ArgMin"}:  # whole already
         raise DeckpilotError("it leaves float32; export the model without this conversion")
     return x
 
@@ -56,6 +59,7 @@ OPERATORS: dict[str, Reader] = {
     **_rows(windows.resize, "Resize", "Upsample"),
     **_rows(reductions.fully_connected, "Gemm", "MatMul"),
     **_rows(reductions.reduce, "ReduceSum", "ReduceMean", "ReduceMax", "ArgMax"),
+    **_rows(reductions.reduce, "ReduceL2", "ReduceMin", "ArgMin"),
     **_rows(reductions.softmax, "Softmax", "LogSoftmax"),
     "BatchNormalization": elementwise.batch_norm,
     **_rows(elementwise.clip, "Relu", "Clip", "Min", "Max"),

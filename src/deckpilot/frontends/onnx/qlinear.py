@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from onnx import ModelProto, NodeProto, helper
 
+from deckpilot.frontends.onnx.context import MARKS
+
 # Each one's float operator, where its (tensor, scale, zero point) inputs start, where the output's
 # scale is, and where any bias is.
 _OPERATORS: dict[str, tuple[str, tuple[int, ...], int, int | None]] = {
@@ -18,7 +20,6 @@ _OPERATORS: dict[str, tuple[str, tuple[int, ...], int, int | None]] = {
         for name in ("AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax")
     },
 }
-_MARKS = ("QuantizeLinear", "DequantizeLinear")
 
 
 def with_marks(model: ModelProto) -> ModelProto:
@@ -33,7 +34,7 @@ def with_marks(model: ModelProto) -> ModelProto:
 
 def _unfused(node: NodeProto) -> Iterator[NodeProto]:
     given = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
-    if node.op_type in _MARKS:  # onnxruntime has its own copies of these
+    if node.op_type in MARKS:  # onnxruntime has its own copies of these
         yield helper.make_node(node.op_type, node.input, node.output, node.name, **given)
         return
     if node.op_type not in _OPERATORS or given.pop("channels_last", 0) or not node.output:
@@ -45,15 +46,13 @@ def _unfused(node: NodeProto) -> Iterator[NodeProto]:
     for start in (start for start in starts if start < len(node.input)):
         inputs.append(f"{result}/real{start}")
         axis = int(operator == "MatMul" or (operator == "Gemm" and not given.get("transB")))
-        yield helper.make_node(_MARKS[1], names[start : start + 3], inputs[-1:], axis=axis)
+        yield helper.make_node(MARKS[1], names[start : start + 3], inputs[-1:], axis=axis)
     if bias and names[bias]:
         inputs.append(f"{result}/bias")
         yield helper.make_node("Mul", [names[1], names[4]], [f"{result}/bias_scale"])
-        yield helper.make_node(
-            _MARKS[1], [names[bias], f"{result}/bias_scale"], inputs[-1:], axis=0
-        )
+        yield helper.make_node(MARKS[1], [names[bias], f"{result}/bias_scale"], inputs[-1:], axis=0)
     marks = names[output_scale : output_scale + 2]
     real = f"{result}/real" if marks[0] else result
     yield helper.make_node(operator, inputs, [real], node.name, **given)
     if marks[0]:
-        yield helper.make_node(_MARKS[0], [real, *marks], [result])
+        yield helper.make_node(MARKS[0], [real, *marks], [result])

@@ -12,8 +12,11 @@ from deckpilot.frontends.onnx.tracing import Traced
 from deckpilot.frontends.walker import Node
 from deckpilot.graph import tail
 from deckpilot.graph.ops.conv import Conv
+from deckpilot.graph.ops.maximum import Maximum
 from deckpilot.graph.requant import Affine
 from deckpilot.graph.window import Window
+
+_POOLS = ("ReduceSum", "ReduceMean", "ReduceMax")
 
 
 def fully_connected(context: Context, node: Node) -> Traced:
@@ -54,9 +57,9 @@ def _on_each_pixel(context: Context, x: Traced, layer: Conv[Affine]) -> Traced:
 
 
 def reduce(context: Context, node: Node) -> Traced:
-    """ReduceSum, ReduceMean, ReduceMax and ArgMax."""
+    """The operators whose names start with Reduce or Arg."""
     x, given, name = context.tail.traced(node.inputs[0]), node.attributes, layer_name(node)
-    rank, is_index = len(x.shape), node.operator == "ArgMax"
+    rank, is_index = len(x.shape), node.operator.startswith("Arg")
     listed = [given.get("axis", 0)] if is_index else list(np.ravel(node.given(1, "axes", [])))
     if not listed and given.get("noop_with_empty_axes"):
         return x
@@ -65,12 +68,36 @@ def reduce(context: Context, node: Node) -> Traced:
     if context.feeds_layers(node):
         x = context.features.held(name, x) or x
     groups = _grouped(x, axes)
-    result = None if is_index else context.features.reduce(name, node.operator, groups)
+    result = (
+        context.features.reduce(name, node.operator, groups) if node.operator in _POOLS else None
+    )
+    if result is None and node.operator in _POOLS and context.feeds_windows(node):
+        result = _across_channels(context, node, groups)
     if result is None:
         context.allow_float(node, x)
         result = _reduced(context, node.operator, groups)
     kept = result.labels.reshape([1 if n in axes else size for n, size in enumerate(x.shape)])
     return Traced(kept if given.get("keepdims", 1) else kept.squeeze(tuple(axes)))
+
+
+def _across_channels(context: Context, node: Node, groups: Traced) -> Traced | None:
+    """Each pixel's channels as one value, as in spatial attention."""
+    features, name = context.features, layer_name(node)
+    if (tensor := features.whole(groups)) is None:
+        return None
+    channels, rows, columns = features.shape(tensor)
+    pixels = groups.elements.reshape(groups.shape) % (rows * columns)
+    if groups.shape[1] != channels or np.ptp(pixels, axis=1).any():
+        return None
+    if node.operator != "ReduceMax":
+        gain = np.array([1 / channels if node.operator == "ReduceMean" else 1], np.float32)
+        ones = np.ones((1, channels, 1, 1), np.float32)
+        tensor = features.conv(Conv(name, ones, Window((1, 1)), Affine(gain, 0 * gain)), tensor)
+    while (count := features.shape(tensor).channels) > 1:
+        labels, half = features.traced(tensor).labels, -(-count // 2)
+        halves = (features.tensor(name, Traced(x)) for x in (labels[:, :half], labels[:, -half:]))
+        tensor = features.draft.add(Maximum(name, Affine.adding(np.zeros(half, "f"))), *halves)
+    return Traced(features.traced(tensor).labels.ravel()[pixels[:, 0]])
 
 
 def softmax(context: Context, node: Node) -> Traced:
@@ -94,8 +121,15 @@ def softmax(context: Context, node: Node) -> Traced:
 def _reduced(context: Context, operator: str, groups: Traced) -> Traced:
     """Each row of `groups` as one float value."""
     builder, (rows, length) = context.tail, groups.shape
+    do = builder.elementwise
     if operator == "ReduceMean":
-        return builder.elementwise("Div", _reduced(context, "ReduceSum", groups), length)
+        return do("Div", _reduced(context, "ReduceSum", groups), length)
+    if operator == "ReduceL2":
+        return do("Sqrt", _reduced(context, "ReduceSum", do("Mul", groups, groups)))
+    if operator == "ReduceMin":
+        return do("Neg", _reduced(context, "ReduceMax", do("Neg", groups)))
+    if operator == "ArgMin":
+        return _reduced(context, "ArgMax", do("Neg", groups))
     return builder.add(tail.Reduce(operator, builder.vector(groups), rows), (rows, 1))
 
 

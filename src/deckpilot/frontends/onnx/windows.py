@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from deckpilot.errors import DeckpilotError
+from deckpilot.frontends.onnx import float_maps
 from deckpilot.frontends.onnx.context import Context, bias_of, layer_name, weights_of
 from deckpilot.frontends.onnx.maps import layouts
+from deckpilot.frontends.onnx.marks import mark_of
 from deckpilot.frontends.onnx.tracing import Traced
 from deckpilot.frontends.walker import Node, check_size
 from deckpilot.graph.ops.blend import Blend
@@ -21,11 +23,14 @@ from deckpilot.graph.window import Padding, Window
 
 def conv(context: Context, node: Node) -> Traced:
     features, name, weights = context.features, layer_name(node), _kernel(node)
-    tensor, groups = features.tensor(name, node.inputs[0]), node.attributes.get("group", 1)
-    shape = features.shape(tensor)
+    x, groups = node.inputs[0], node.attributes.get("group", 1)
+    tensor = None if float_maps.is_one(x) else features.tensor(name, x)
+    shape = _shape_of(x)
     if weights.shape[1] * groups != shape.channels or len(weights) % groups or not weights.size:
         raise DeckpilotError(f"its weights do not suit {shape.channels} channels; export it again")
     window = _window(node, weights.shape[2:], shape)
+    if tensor is None:
+        return float_maps.conv(context.tail, x, window, weights, bias_of(node, len(weights)))
     is_depthwise = 1 < groups == shape.channels == len(weights)
     layer = Conv(name, weights, window, Affine.adding(bias_of(node, len(weights))), is_depthwise)
     return _as_given(context, node, features.conv(layer, tensor))
@@ -86,13 +91,19 @@ def _transposed_crop(
 
 def pool(context: Context, node: Node) -> Traced:
     features, name, given = context.features, layer_name(node), node.attributes
-    tensor = features.tensor(name, node.inputs[0])
-    shape = features.shape(tensor)
+    x = node.inputs[0]
+    tensor = None if float_maps.is_one(x) else features.tensor(name, x)
+    shape = _shape_of(x)
     size = _pair(given["kernel_shape"], 1) if "kernel_shape" in given else shape[1:]
     window = _window(node, size, shape)
     if window.is_dilated:
         raise DeckpilotError("pooling with dilation is not supported; use dilation=1")
     covering = _with_ceiling(window, shape) if given.get("ceil_mode") else window
+    if tensor is None and "Max" in node.operator:
+        return float_maps.max_pool(context.tail, x, covering)
+    if tensor is None:
+        counted = window.padding if given.get("count_include_pad") else Padding()
+        return float_maps.average_pool(context.tail, x, covering, counted)
     if "Max" in node.operator:
         return _as_given(context, node, features.pool(name, tensor, covering, None))
     counts_zeros = given.get("count_include_pad")
@@ -122,7 +133,9 @@ def pad(context: Context, node: Node) -> Traced:
     check_size(*(x.shape + pads.sum(axis=1)).tolist())
     if mode != "constant" or not pads.any():
         return Traced(np.pad(x.labels, pads, mode))
-    if np.any(node.given(2, "value", 0)):
+    value = np.asarray(node.given(2, "value", 0.0))
+    mark = mark_of(features, x.tensors[0]) if x.tensors and value.dtype.kind in "iu" else None
+    if np.any(value != (mark.zero if mark else 0)):
         raise DeckpilotError("it adds a constant other than 0; pad with zeros, or by reflecting")
     is_kept = np.pad(np.ones(x.shape, bool), pads)
     labels = np.pad(x.labels, pads, "edge")
@@ -181,7 +194,7 @@ def _resizing(node: Node, axis: int, side: int) -> Doubles:
         scale = count / side
     else:
         scale = float(scales[axes.index(axis)])
-        count = int(side * scale)
+        count = int(np.float32(side * scale))  # so 10 * 0.7 is 7, as in onnxruntime
     check_size(count, side)
     outputs = np.arange(count)
     places = {
@@ -194,7 +207,7 @@ def _resizing(node: Node, axis: int, side: int) -> Doubles:
     if places is None:
         raise DeckpilotError("its coordinate_transformation_mode is not supported; use half_pixel")
     if given.get("mode", "nearest") == "nearest":
-        places = places.round(6)  # a tie is not to be decided by the division's error
+        places = places.round(4)  # a tie is not to be decided by a float32 scale's error
         places = {
             "floor": np.floor(places),
             "ceil": np.ceil(places),
@@ -204,6 +217,10 @@ def _resizing(node: Node, axis: int, side: int) -> Doubles:
     return np.asarray(
         np.maximum(1 - np.abs(places.clip(0, side - 1)[:, None] - np.arange(side)), 0)
     )
+
+
+def _shape_of(x: Traced) -> Shape:
+    return Shape(x.shape[1], *_pair(x.shape[2:], 1))
 
 
 def _as_given(context: Context, node: Node, tensor: int) -> Traced:

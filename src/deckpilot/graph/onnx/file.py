@@ -19,7 +19,7 @@ from deckpilot.graph.signature import ATTITUDE, CROP_ROW, POSE, OwnInput, Quanti
 
 IMAGE, OUTPUT, BATCH = "image", "output", "batch"
 OPSET = 17
-FORMAT_VERSION = 2  # which adds the whole view and own inputs; a file with neither is version 1
+FORMAT_VERSION = 2  # which adds the whole view, own inputs and operators; others are version 1
 FATAL_ONLY = 4  # as onnxruntime's log level
 
 MAX_BYTES = 64 * 2**20
@@ -55,11 +55,11 @@ def is_ours(model: ModelProto) -> bool:
     return _VERSION_KEY in _metadata(model)
 
 
-def describe(model: ModelProto, signature: Signature) -> None:
+def describe(model: ModelProto, signature: Signature, version: int = 1) -> None:
     """Record the format version and the signature in the model's metadata."""
     fields = asdict(signature)
     del fields["view"], fields["own_input"]
-    recorded = {_VERSION_KEY: "1", _SIGNATURE_KEY: json.dumps(fields)}
+    recorded = {_VERSION_KEY: str(version), _SIGNATURE_KEY: json.dumps(fields)}
     if signature.view is View.WHOLE:
         recorded |= {_VERSION_KEY: str(FORMAT_VERSION), _VIEW_KEY: signature.view.value}
     if signature.own_input:
@@ -76,7 +76,9 @@ def with_view(model: ModelProto, view: View | None) -> ModelProto:
     changed = ModelProto()
     changed.CopyFrom(model)
     if is_ours(model):
-        describe(changed, replace(signature_of(model), view=view))
+        signature = signature_of(model)  # an int8 graph may need its version for its operators
+        version = int(_metadata(model)[_VERSION_KEY]) if is_integer_model(model) else 1
+        describe(changed, replace(signature, view=view), version)
     else:
         onnx.helper.set_model_props(changed, _metadata(model) | {_VIEW_KEY: view.value})
     return changed
@@ -93,6 +95,7 @@ def _own_input(text: str, shown: Signature) -> OwnInput:
         gain, offset = (tuple(map(float, fields[key])) for key in ("gain", "offset"))
         name, shape, dtype = str(fields["name"]), tuple(map(int, fields["shape"])), fields["dtype"]
         flags = bool(fields["channels_last"]), bool(fields["takes_pictures"])
+        states = tuple((str(n), float(s), int(z)) for n, s, z in fields.get("integer_states", ()))
     except (ValueError, KeyError, TypeError, RecursionError, OverflowError) as error:
         raise DeckpilotError("its metadata is damaged; export the model again") from error
     fits = math.prod(shape) == math.prod(shown.image_shape) and dtype in (
@@ -102,7 +105,7 @@ def _own_input(text: str, shown: Signature) -> OwnInput:
     )
     if not fits or len(gain) != len(offset) or len(gain) not in (0, shown.image_shape[0]):
         raise DeckpilotError("its metadata does not describe its graph; export the model again")
-    return OwnInput(name, shape, dtype, flags[0], gain, offset, flags[1])
+    return OwnInput(name, shape, dtype, flags[0], gain, offset, flags[1], states)
 
 
 def signature_of(model: ModelProto) -> Signature:

@@ -8,9 +8,21 @@ from onnx import ModelProto, TensorProto, helper
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.graph import tail
-from deckpilot.graph.ir import Network
-from deckpilot.graph.onnx.file import BATCH, IMAGE, OPSET, OUTLINE_KEY, OUTPUT, describe
+from deckpilot.graph.ir import IMAGE_TENSOR, Network
+from deckpilot.graph.onnx.file import (
+    BATCH,
+    FORMAT_VERSION,
+    IMAGE,
+    OPSET,
+    OUTLINE_KEY,
+    OUTPUT,
+    describe,
+)
 from deckpilot.graph.onnx.parts import Named, Writer
+from deckpilot.graph.ops.conv import Conv
+from deckpilot.graph.ops.head import Head
+from deckpilot.graph.ops.pool import MaxPool
+from deckpilot.graph.ops.sum import Sum
 from deckpilot.graph.tensor import SUMS
 
 GREY_EFFECT_KEY = "deckpilot.grey"
@@ -64,11 +76,36 @@ def network_to_onnx(network: Network) -> ModelProto:
         ir_version=_IR_VERSION,
         producer_name="deckpilot",
     )
-    describe(model, signature)
+    describe(model, signature, 1 if _suits_version_1(network) else FORMAT_VERSION)
     model.metadata_props.add(key=OUTLINE_KEY, value=_outline(network))
     if network.grey_effect:
         model.metadata_props.add(key=GREY_EFFECT_KEY, value=json.dumps(asdict(network.grey_effect)))
     return model
+
+
+def _suits_version_1(network: Network) -> bool:
+    """If not, a release that lacks one of its operators asks to be upgraded."""
+    for (layer, inputs, _), sources in zip(network.steps(), network.sources, strict=True):
+        if isinstance(layer, Conv):
+            suits = not layer.window.is_dilated and (
+                layer.depthwise or layer.groups(inputs[0]) == 1
+            )
+        elif isinstance(layer, Sum):
+            suits = IMAGE_TENSOR not in sources
+        else:
+            suits = isinstance(layer, Head | MaxPool)
+        if not suits:
+            return False
+    heads = tuple(n for n, bounds in enumerate(network.bounds) if bounds == SUMS)
+    ends_in_heads = network.results == heads and len(network.layers) in heads
+    return ends_in_heads and not any(
+        isinstance(step, tail.Gather) or (isinstance(step, tail.Reduce) and _has_parts(step))
+        for step in network.tail.steps
+    )
+
+
+def _has_parts(step: tail.Reduce) -> bool:
+    return step.parts > 1 or step.operator == "ArgMax"
 
 
 def _outline(network: Network) -> str:
@@ -102,7 +139,7 @@ def _write_tail(graph: Writer, program: tail.Tail) -> None:
             case tail.Gather():
                 places = graph.constant(f"{name}/places", step.places)
                 graph.node("Gather", [*inputs, places], name, axis=1)
-            case tail.Reduce() if step.parts > 1 or step.operator == "ArgMax":
+            case tail.Reduce() if _has_parts(step):
                 _write_parts(graph.under(name), step, *inputs)
             case tail.Reduce("ReduceSum"):
                 graph.node(step.operator, [*inputs, graph.constant(f"{name}/axes", [1])], name)
