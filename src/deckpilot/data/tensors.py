@@ -25,7 +25,7 @@ def read_tensors(path: Path) -> dict[str, NDArray[Any]]:
                         f"it holds over {MAX_BYTES >> 20} MiB; save one input a file"
                     )
             with np.load(path, allow_pickle=False) as stored:
-                return dict(stored)
+                return {name: np.asarray(values) for name, values in stored.items()}
         except OSError as error:
             raise DeckpilotError(f"{error.strerror or error}; give a .npy or .npz file") from error
         except DeckpilotError:

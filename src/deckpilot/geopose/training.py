@@ -85,10 +85,13 @@ class Trainer:
         if recipe.held_out_city:  # a misspelt one is refused before hours of decoding
             split_by_place(views, [view.name for view in views], recipe.held_out_city)
         digests = pixel_digests(views)
-        content = {"data": [replace(view, image=Path()) for view in views], "pixels": digests}
-        sums = {
-            key: hashlib.sha256(repr(v).encode()).hexdigest()[:16] for key, v in content.items()
+        # Stored runs hold a digest of this text, in which an entry is called View.
+        labels = repr([replace(view, image=Path()) for view in views])
+        content = {
+            "data": labels.replace(f"{CatalogueEntry.__name__}(", "View("),
+            "pixels": repr(digests),
         }
+        sums = {key: hashlib.sha256(v.encode()).hexdigest()[:16] for key, v in content.items()}
         record_settings(folder, asdict(recipe) | sums)
         cache = folder / CACHE_FOLDER
         self.store = Store(views, cache, recipe.reduction, recipe.clean_outliers, digests)
