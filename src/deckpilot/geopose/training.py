@@ -12,7 +12,7 @@ import torch
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.files import file_digest
-from deckpilot.geopose.catalogue import read_catalogue
+from deckpilot.geopose.catalogue import CatalogueEntry, read_catalogue
 from deckpilot.geopose.checkpoint import load_network, save_network
 from deckpilot.geopose.networks import Autoencoder, GeoposeNet, HeightNetwork, Inputs, PoseNetwork
 from deckpilot.geopose.places import split_by_place
