@@ -198,3 +198,11 @@ def test_an_int8_file_states_the_version_that_its_operators_need(body, version):
 def test_damaged_quantised_files_are_refused_in_one_line(tmp_path):
     data = graph(CONVOLVED + MARKED["a ReLU after pooling"]).SerializeToString()
     assert 50 < count_refusals(data, tmp_path / "model.onnx", load_network, 200) < 200
+
+
+@pytest.mark.parametrize("save", [np.save, np.savez, np.savez_compressed])
+def test_damaged_tensor_files_are_refused_in_one_line(tmp_path, save):
+    signature = read_graph(with_usual_input(graph("y = Relu(x)", "float[1,2,2,2] x"))).signature
+    path = tmp_path / ("x.npy" if save is np.save else "x.npz")
+    save(path, np.ones((1, 2, 2, 2), np.float32))
+    assert 50 < count_refusals(path.read_bytes(), path, lambda p: feed_of(p, signature), 300) < 300
