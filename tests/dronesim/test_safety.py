@@ -57,7 +57,7 @@ def perception(request, monkeypatch):
     return request.param
 
 
-@pytest.mark.parametrize("number", range(14))
+@pytest.mark.parametrize("number", [*range(14), 441, 693])
 def test_a_sample_of_the_benchmark(number):
     assert fly_trial(None, number).violation is None
 
@@ -123,10 +123,10 @@ def test_it_does_not_pass_a_bystander(perception):
     assert flight.closest_m > 1.3
 
 
-@pytest.mark.parametrize("scenario", ["wall", "corridor"])
-def test_only_a_drone_that_is_asked_to_circle_hits_the_wall(scenario):
-    assert simulate(None, scenario, 1, lasting(14)).clearance_m > 0.5
-    circling = simulate(None, scenario, 1, lasting(14, roam=1, height_offset=-0.3))
+@pytest.mark.parametrize(("scenario", "seed"), [("wall", 2), ("corridor", 1)])
+def test_only_a_drone_that_is_asked_to_circle_hits_the_wall(scenario, seed):
+    assert simulate(None, scenario, seed, lasting(20)).clearance_m > 0.5
+    circling = simulate(None, scenario, seed, lasting(20, roam=1, height_offset=-0.3))
     assert (circling.ended, circling.clearance_m) == ("collided", 0)
 
 

@@ -13,7 +13,7 @@ from deckpilot.dronesim.flight import Flight, simulate
 from deckpilot.dronesim.scenarios import Scenario
 
 # Where a person walks at or past the drone, or begins beside it, they decide the distance.
-_AT_ARMS_LENGTH = (Scenario.APPROACH, Scenario.CROSSING, Scenario.CLOSE)
+_AT_ARMS_LENGTH = (Scenario.APPROACH, Scenario.CROSSING, Scenario.WALL, Scenario.CLOSE)
 _FAILURES = (*Failure, *[Failure.RADIO_LOSS] * 4)
 
 

@@ -209,9 +209,13 @@ void follower_wish(follower_t *follower, pilot_t *pilot, uint32_t now) {
     /* From eye height, a drone that ducked would not find a near person again. */
     const bool is_blind = follower->settings.height_offset < 0 && follower->has_followed &&
                           !follower_has_person(follower, now);
+    /* Unseen, a child could walk into it even at its floor. */
+    const bool hides = follower->has_followed &&
+                       seconds_between(follower->person.time, now) > VANISHING &&
+                       is_low(follower, pilot, follower->person.axes[2].position);
     pilot_wish_t wish = {.time = follower->predicted,
-                         .duck = follower->is_crowded || is_blind,
-                         .dive = follower->is_diving};
+                         .duck = follower->is_crowded || is_blind || hides,
+                         .dive = follower->is_diving || hides};
     if ((wish.reason = reason_to_land(follower, pilot, now))) {
         wish.kind = WISH_LAND;
     } else if (drone && is_tracked && follower->has_followed) {

@@ -15,11 +15,11 @@ _YAW_GAIN = 4.4  # of the stock yaw loop, with its damping
 _CYCLE_SECONDS, _RENEWAL_SECONDS = 0.2, 0.6  # while the goal moves, and while it does not
 # A landing starts from the goal of the commander's latest 100 Hz tick, so one must come between.
 # One that comes too early only cancels a cycle's move, so a slow reply is not awaited for long.
-_TICK_SECONDS, _REPLY_SECONDS = 0.012, 0.018
+_TICK_SECONDS, _REPLY_SECONDS = 0.012, 0.014
 _FRESH_SECONDS = 0.25
-_STILL_METRES, _STILL_RADIANS = 0.015, 0.02
+_STILL_METRES, _STILL_RADIANS = 0.025, 0.03
 _BELOW_FLOOR = 0.3  # the drone lags its goal, and must be down when the motors stop
-_SECONDS_PER_METRE, _QUICKEST_LANDING = 4.5, 4.0  # at most 0.5 m/s
+_SECONDS_PER_METRE, _QUICKEST_LANDING = 4.5, 3.0  # at most 0.5 m/s
 
 
 class Steering:
