@@ -57,7 +57,7 @@ def added_sources(network: Network, layers: list[DoryLayer]) -> dict[str, str]:
     )
     context = {
         "signature": network.signature,
-        "plan": {"l1_bytes": L1_BYTES},
+        "plan": {"l1_bytes": L1_BYTES, "l2_scratch_bytes": 0},
         "arena_bytes": ARENA_BYTES,
         "result": last.output,
         "heads": list(zip(heads, outputs, strict=False)),
