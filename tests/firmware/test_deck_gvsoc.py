@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import gvsoc_deck
 import numpy as np
 import pytest
 
@@ -10,7 +11,6 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.firmware import wire
 from deckpilot.firmware.build import APP, IMAGE_FILE, PORTS, build
 from deckpilot.firmware.messages import Log, Prediction, SetCrop, Stage, Status
-from deckpilot.gap8 import gvsoc
 from deckpilot.gap8.image import flash_image
 from deckpilot.gap8.program import Program
 from deckpilot.gap8.toolchain import compile_program
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.gvsoc
 CROP_ROW = 11
 # GVSoC does not show how far a DMA transfer is, so the port sees bytes only when its ring is full.
 RING_BYTES = 512
-FRAMES = np.random.default_rng(0).integers(0, 256, (2, *gvsoc.CAMERA_SIZE), np.uint8)
+FRAMES = np.random.default_rng(0).integers(0, 256, (2, *gvsoc_deck.CAMERA_SIZE), np.uint8)
 # The camera model ignores binning, so the application's captures begin anywhere in its larger
 # frames. A pattern that repeats within both widths then only shifts.
 STRIPES = FRAMES[0, 0, :18]
@@ -79,7 +79,9 @@ def heard(image):
             return None
         return request if b"camera ok" in stream and not was_ready else b""
 
-    gvsoc.talk_on_gvsoc(image, [np.resize(STRIPES, gvsoc.CAMERA_SIZE)], answer, timeout_s=120)
+    gvsoc_deck.talk_on_gvsoc(
+        image, [np.resize(STRIPES, gvsoc_deck.CAMERA_SIZE)], answer, timeout_s=120
+    )
     return messages
 
 
@@ -99,7 +101,7 @@ def test_a_setting_sent_on_the_uart_is_answered(heard):
 
 
 def as_shown(pixels):
-    return pixels if gvsoc.camera_shows_frames() else np.zeros_like(pixels)
+    return pixels if gvsoc_deck.camera_shows_frames() else np.zeros_like(pixels)
 
 
 def test_predictions_are_the_references_for_what_the_camera_sent(heard, network):
@@ -115,7 +117,7 @@ def test_predictions_are_the_references_for_what_the_camera_sent(heard, network)
 
 
 def test_a_capture_starts_with_the_first_pixel_of_a_frame(tmp_path):
-    if not gvsoc.camera_shows_frames():
+    if not gvsoc_deck.camera_shows_frames():
         pytest.skip("GVSoC's camera model was built without GraphicsMagick")
     (tmp_path / "captures.c").write_text(CAPTURES)
     sources = [tmp_path / "captures.c", *sorted((PORTS / "bare").glob("*.c"))]
@@ -126,18 +128,20 @@ def test_a_capture_starts_with_the_first_pixel_of_a_frame(tmp_path):
         stream.extend(data)
         return None if len(stream) >= 8 * 8 else b""
 
-    gvsoc.talk_on_gvsoc(flash_image(Program.load(tmp_path / "captures.elf")), FRAMES, answer, 120)
+    gvsoc_deck.talk_on_gvsoc(
+        flash_image(Program.load(tmp_path / "captures.elf")), FRAMES, answer, 120
+    )
     sums = FRAMES.reshape(len(FRAMES), -1) @ np.arange(1, FRAMES[0].size + 1) % 2**32
     assert set(np.frombuffer(stream[: 8 * 8], "<u4")[::2]) == set(sums)
 
 
 def test_a_run_is_timed_out_and_has_no_part_that_opens_a_socket(image, monkeypatch):
-    configs, configure = [], gvsoc.deck_config
+    configs, configure = [], gvsoc_deck.deck_config
     monkeypatch.setattr(
-        gvsoc, "deck_config", lambda board: configs.append(configure(board)) or configs[0]
+        gvsoc_deck, "deck_config", lambda board: configs.append(configure(board)) or configs[0]
     )
     with pytest.raises(DeckpilotError, match="did not end within"):
-        gvsoc.talk_on_gvsoc(image, FRAMES, lambda data: b"", timeout_s=0.1)
+        gvsoc_deck.talk_on_gvsoc(image, FRAMES, lambda data: b"", timeout_s=0.1)
     board = configs[0]["system_tree"]["board"]
     assert board["tb_comps"] == ["camera", "uart"]
     assert not {"wifi", "jtag_proxy"} & set(board)

@@ -56,7 +56,10 @@ FAULTS = {
     "empty": ("queue(UART + TX, out, 0, 0);", "0 bytes"),
     "huge": ("queue(UART, buffer, 1 << 17, 0);", "131072 bytes"),
     "third": ("for (int i = 0; i < 3; i++) queue(UART, buffer, 4, 0);", "third buffer"),
-    "hyperbus": ("queue(0x1A102180, buffer, 4, 0);", "unit 3, which is not modelled"),
+    "other_unit": (
+        "R(0x1A102780) |= 64; queue(0x1A102300, buffer, 4, 0);",
+        "unit 6, which is not modelled",
+    ),
     "stale_divider": ("fll(GAP8_FC_FLL, 100e6); queue(UART + TX, out, 1, 0);", r"230\d+ baud"),
     "stale_receiver": ("hear(); fll(GAP8_FC_FLL, 100e6); queue(UART, out, 1, 0);", r"230\d+ baud"),
     "parity": ("R(UART + 0x24) |= 1; queue(UART + TX, out, 1, 0);", "UART format"),

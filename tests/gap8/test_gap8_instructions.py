@@ -206,3 +206,12 @@ def test_software_floats_equal_numpy_bit_for_bit(tmp_path, on_gvsoc):
     a, b = operands[::2], operands[1::2]
     expected = np.stack([a * b + a, a / b, np.trunc(a) - b], axis=1)
     assert numbers(console) == expected.view("<u4").ravel().tolist()
+
+
+@pytest.mark.parametrize("on_gvsoc", [False, pytest.param(True, marks=pytest.mark.gvsoc)])
+def test_find_last_one_gives_the_highest_bit_or_32(tmp_path, on_gvsoc):
+    calls = "".join(f'gap8_print_hex(last_one({value}u)); gap8_print(" \\n");' for value in EDGES)
+    text = f"uint32_t last_one(uint32_t); int main(void) {{ {calls} return 0; }}"
+    program = build(tmp_path, text, "function last_one; .insn r 0x33, 1, 0x08, a0, a0, x0; ret")
+    console = run_on_gvsoc(program, {}) if on_gvsoc else run(program).console
+    assert numbers(console) == [value.bit_length() - 1 if value else 32 for value in EDGES]

@@ -10,6 +10,16 @@ L2_BYTES = 512 * 1024
 FC_RAM_BASE = 0x1B00_0000
 FC_RAM_BYTES = 16 * 1024
 
+# The deck's two memories, as the HyperBus addresses them.
+EXTERNAL_RAM_BASE = 0
+EXTERNAL_RAM_BYTES = 8 * 1024 * 1024
+FLASH_BASE = 0x0100_0000
+FLASH_BYTES = 64 * 1024 * 1024
+# Where in flash the bootloader puts an image. It lies below that itself.
+FLASH_IMAGE_OFFSET = 0x4_0000
+# Long reads, for each cycle of the cluster, at the deck's two clocks. Measured on GVSoC.
+EXTERNAL_BYTES_PER_CYCLE = 1.17
+
 # The boot ROM keeps its own data from these addresses up, so it cannot load anything there.
 ROM_L2_LIMIT = 0x1C07_8000
 ROM_FC_RAM_LIMIT = 0x1B00_3000
@@ -38,10 +48,15 @@ REFERENCE_HZ = 32_768
 # Both limits need a supply of 1.2 V.
 CLUSTER_MAX_HZ = 175_000_000
 FC_MAX_HZ = 250_000_000
-# What the runtime sets: within the limits at any supply voltage. Unless the FC's clock, which also
-# drives L2, is the faster one, GVSoC's rounding between the two shows in the cluster's cycles.
-CLUSTER_START_HZ = 50_000_000
-FC_START_HZ = 100_000_000
+# After a reset, and in the bootloader.
+RESET_HZ = 50_000_000
+# What the deck's firmware sets: 41 times the camera's clock. The FC's also drives L2 and the
+# peripherals, so the ratio of the two shows in the cluster's cycles.
+FC_DECK_HZ = 246_000_000
+CLUSTER_DECK_HZ = CLUSTER_MAX_HZ
+# What the runtime sets: the same ratio, within the limits at any supply voltage.
+CLUSTER_START_HZ = 87_000_000
+FC_START_HZ = CLUSTER_START_HZ * FC_DECK_HZ // CLUSTER_DECK_HZ
 
 # L1 holds the runtime's mailbox, the stacks, then the application's area, which starts in bank 0.
 CLUSTER_STACK_BYTES = 768

@@ -2,28 +2,20 @@
 
 import json
 import os
-import select
 import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8.image import flash_image
 from deckpilot.gap8.program import Program
 
 DEFAULT_TIMEOUT_S = 300.0
-# The camera model sends this many rows and columns, whatever its registers say.
-CAMERA_SIZE = (244, 324)
 
 _INSTALL = "install/workstation"
 _LAUNCHER = f"{_INSTALL}/bin/gvsoc_launcher"
@@ -38,87 +30,23 @@ with open("board.json", "w") as file:
 # Fuse 0 selects booting from flash, and fuse 37 HyperFlash.
 _FUSES = {0: 0x12, 37: 1}
 _FUSE_BYTES = 128
-_IMAGE_FILE, _UART_FILE, _OUTPUT_FILE, _ERRORS_FILE = "flash.img", "uart", "stdout", "stderr"
-_PWM_BASE, _PWM_BYTES = 0x1A10_5000, 0x1000
+_IMAGE_FILE, _OUTPUT_FILE, _ERRORS_FILE = "flash.img", "stdout", "stderr"
 
 
 def run_on_gvsoc(
-    program: Program, writes: Mapping[int, bytes], timeout_s: float = DEFAULT_TIMEOUT_S
+    program: Program,
+    writes: Mapping[int, bytes],
+    appended: bytes = b"",
+    timeout_s: float = DEFAULT_TIMEOUT_S,
 ) -> str:
     """Boot the program from flash with `writes` (address to data) loaded too; return its console.
 
-    GVSoC drops a last line that has no newline.
+    `appended` follows the program in flash. GVSoC drops a last line that has no newline.
     """
     sdk = _find_sdk()
-    image = flash_image(program, writes)
+    image = flash_image(program, writes, appended)
     with _workplace(sdk, image, lambda board: offline_config(board, _IMAGE_FILE)) as folder:
         return _run(_launch(sdk), sdk, folder, timeout_s, f"{program.path} on GVSoC")
-
-
-def talk_on_gvsoc(
-    image: bytes,
-    frames: Sequence[NDArray[np.uint8]],
-    answer: Callable[[bytes], bytes | None],
-    timeout_s: float = DEFAULT_TIMEOUT_S,
-) -> None:
-    """Boot a flash image with a camera and a UART, and run it until `answer` returns None.
-
-    `answer` gets what the chip sends on the UART, up to a newline byte or by the kilobyte, and
-    returns what the chip is sent. The camera repeats `frames`, of CAMERA_SIZE; they are black
-    unless `camera_shows_frames()`.
-    """
-    sdk, subject = _find_sdk(), "the flash image on GVSoC"
-    with _workplace(sdk, image, deck_config) as folder, _terminal(folder / _UART_FILE) as uart:
-        for index, frame in enumerate(frames):
-            Image.fromarray(frame).save(folder / f"frame{index}.pgm")
-        deadline = time.monotonic() + timeout_s
-        with _started(_launch(sdk), sdk, folder) as process:
-            assert process.stdin
-            while process.poll() is None:
-                if time.monotonic() > deadline:
-                    raise _timeout(subject, timeout_s)
-                if select.select([uart], [], [], 0.1)[0]:
-                    if (reply := answer(os.read(uart, 4096))) is None:
-                        return
-                    os.write(process.stdin.fileno(), reply)
-        raise _failure(process.returncode, folder, subject)
-
-
-def camera_shows_frames() -> bool:
-    """Whether the user's camera model was built with GraphicsMagick, which reads its files."""
-    return b"GraphicsMagick" in (_find_sdk() / _INSTALL / "lib/camera.so").read_bytes()
-
-
-def deck_config(description: dict[str, Any]) -> dict[str, Any]:
-    """`offline_config` with the camera, and with the UART from standard input to a file."""
-    board = description["system_tree"]["board"]
-    devices = {
-        "camera": board["camera"] | {"image-stream": "frame%d.pgm"},
-        "uart": board["uart"]
-        | {"stdin": True, "stdout": False, "telnet": False, "tx_file": _UART_FILE},
-    }
-    host = board["dpi"]
-    wires = [
-        ends for ends in board["tb_bindings"] if any(end.split("->")[0] in devices for end in ends)
-    ]
-    config = offline_config(description, _IMAGE_FILE)
-    board |= devices | {"dpi": host, "tb_comps": list(devices), "tb_bindings": wires}
-    board["vp_comps"].append("dpi")
-    board["vp_bindings"] += [
-        ["dpi_clock->out", "dpi->clock"],
-        ["chip->uart0", "dpi->uart0"],
-        ["chip->i2c0", "dpi->i2c0"],
-        ["dpi->cpi0", "chip->cpi0_pad"],
-    ]
-    # GVSoC has no PWM, and hangs the core that touches it. Plain memory takes its place.
-    soc = board["chip"]["soc"]
-    soc["pwm"] = soc["l2"] | {"size": _PWM_BYTES}
-    soc["vp_comps"].append("pwm")
-    soc["apb_ico"]["vp_ports"].append("pwm")
-    place = {"base": _PWM_BASE, "size": _PWM_BYTES, "remove_offset": _PWM_BASE}
-    soc["apb_ico"]["mappings"]["pwm"] = {key: hex(value) for key, value in place.items()}
-    soc["vp_bindings"].append(["apb_ico->pwm", "pwm->input"])
-    return config
 
 
 def offline_config(description: dict[str, Any], image_name: str) -> dict[str, Any]:
@@ -190,21 +118,6 @@ def _workplace(
         fuses = (_FUSES.get(byte, 0) >> bit & 1 for bit in range(8) for byte in range(_FUSE_BYTES))
         (folder / "efuse_preload.data").write_text(" ".join(map(str, fuses)))
         yield folder
-
-
-@contextmanager
-def _terminal(path: Path) -> Iterator[int]:
-    """Reads what is written to `path`. Writes to a plain file would wait in GVSoC's buffer."""
-    import tty  # Not on Windows, where GVSoC does not run either.
-
-    reader, writer = os.openpty()
-    try:
-        tty.setraw(writer)
-        path.symlink_to(os.ttyname(writer))
-        yield reader
-    finally:
-        os.close(reader)
-        os.close(writer)
 
 
 @contextmanager

@@ -21,8 +21,13 @@ class BootloaderLimitError(DeckpilotError):
     """The program is too large for the bootloader to load."""
 
 
-def flash_image(program: Program, writes: Mapping[int, bytes] | None = None) -> bytes:
-    """An image that loads the program's bytes, with `writes` (address to data) laid over them."""
+def flash_image(
+    program: Program, writes: Mapping[int, bytes] | None = None, appended: bytes = b""
+) -> bytes:
+    """An image that loads the program's bytes, with `writes` (address to data) laid over them.
+
+    `appended` stays in flash. It follows the segments, at the next multiple of BLOCK_BYTES.
+    """
     pieces = [(segment.address, segment.data) for segment in program.segments]
     pieces = [piece for piece in (*pieces, *(writes or {}).items()) if piece[1]]
     for address, data in pieces:
@@ -45,6 +50,8 @@ def flash_image(program: Program, writes: Mapping[int, bytes] | None = None) -> 
         table += _RECORD.pack(BLOCK_BYTES + len(body), segment.address, segment.size, blocks)
         body += segment.data
     header = _RECORD.pack(BLOCK_BYTES + len(body), len(segments), program.entry, chip.L2_BASE)
+    if appended:
+        body += bytes(-len(body) % BLOCK_BYTES) + appended + bytes(-len(appended) % 4)
     return (header + table).ljust(BLOCK_BYTES, b"\0") + body
 
 

@@ -4,6 +4,7 @@ import ctypes
 import functools
 from ctypes import (
     POINTER,
+    c_bool,
     c_char_p,
     c_double,
     c_int,
@@ -29,6 +30,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "machine_destroy": (None, c_void_p),
     "machine_run": (c_int, c_void_p, c_uint64, c_uint32),
     "machine_memory": (c_void_p, c_void_p, c_uint32, c_uint32),
+    "machine_copy_external": (c_bool, c_void_p, c_uint32, c_char_p, c_uint32, c_bool),
+    "machine_hang_hyperbus": (None, c_void_p, c_bool),
     "machine_fault": (c_char_p, c_void_p, POINTER(c_uint32), POINTER(c_uint32)),
     "machine_console": (c_void_p, c_void_p, POINTER(c_size_t)),
     "machine_exit_status": (c_int64, c_void_p),

@@ -69,6 +69,20 @@ class Chip:
     def read(self, address: int, size: int) -> bytes:
         return ctypes.string_at(self._memory(address, size), size)
 
+    def write_flash(self, offset: int, data: bytes) -> None:
+        """Place data in the deck's flash, of which the rest is erased."""
+        self._copy_external(chip.FLASH_BASE + offset, data, len(data), is_write=True)
+
+    def read_external(self, address: int, size: int) -> bytes:
+        """From the HyperRAM or the flash, at the address that a transfer would give."""
+        data = ctypes.create_string_buffer(min(max(size, 0), chip.FLASH_BYTES))
+        self._copy_external(address, data, size, is_write=False)
+        return data.raw
+
+    def hang_hyperbus(self, hangs: bool) -> None:
+        """Make the reads that start from now on never end, as with a broken wire."""
+        self._library.machine_hang_hyperbus(self._machine, hangs)
+
     @property
     def console(self) -> str:
         size = ctypes.c_size_t()
@@ -84,6 +98,15 @@ class Chip:
                 "chip's memories; check the address and the size"
             )
         return int(pointer)
+
+    def _copy_external(self, address: int, data: object, size: int, *, is_write: bool) -> None:
+        fits = 0 <= address < 2**32 and 0 <= size < 2**32
+        copy = self._library.machine_copy_external
+        if not (fits and copy(self._machine, address, data, size, is_write)):
+            raise DeckpilotError(
+                f"{self._name}: {size:,} bytes at {address:#010x} lie in neither the HyperRAM nor "
+                "the flash; check the address and the size"
+            )
 
     def _describe_fault(self) -> str:
         hart, pc = ctypes.c_uint32(), ctypes.c_uint32()

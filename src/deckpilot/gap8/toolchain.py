@@ -42,10 +42,10 @@ class L2OverflowError(DeckpilotError):
 
 
 def library_headers() -> dict[str, str]:
-    """The headers that cluster code needs, by name. They depend on no part of the runtime."""
-    return {
-        chip.HEADER_NAME: chip.c_header(),
-        "gap8_cluster.h": (RUNTIME / "gap8_cluster.h").read_text(encoding="utf-8"),
+    """The headers that a generated library needs, by name. They need no part of the runtime."""
+    copied = ("gap8_cluster.h", "gap8_external.h")
+    return {chip.HEADER_NAME: chip.c_header()} | {
+        name: (RUNTIME / name).read_text(encoding="utf-8") for name in copied
     }
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import NoReturn
 
+from deckpilot.gap8.chip import FLASH_IMAGE_OFFSET
 from deckpilot.gap8.image import read_image
 from deckpilot.gap8.program import Program
 from deckpilot.gap8.simulator import Chip, SimulatorFault
@@ -29,6 +30,7 @@ class WiredChip(Chip):
     def __init__(self, image: bytes, program: Program | None) -> None:
         entry, segments = read_image(image)
         super().__init__("the simulated deck", entry, segments, program)
+        self.write_flash(FLASH_IMAGE_OFFSET, image)
         self._library.deck_leave_bootloader(self._machine)
         self.listeners: dict[int, Callable[[int], None]] = {}
         self._agenda: list[tuple[float, int, Callable[[], None]]] = []

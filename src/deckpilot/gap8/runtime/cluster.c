@@ -38,6 +38,8 @@ static void wake_cluster_and_wait(uint32_t trigger) {
     GAP8_REGISTER(GAP8_EVENT_MASK_CLEAR) = 1u << GAP8_TASK_EVENT;
 }
 
+void (*gap8_task_runner)(uint32_t trigger) = wake_cluster_and_wait;
+
 void gap8_cluster_start(void) {
     start_clock(GAP8_FC_FLL, GAP8_FC_START_HZ);
     gap8_power_cluster(switch_power);
@@ -50,7 +52,7 @@ void gap8_cluster_run(void (*task)(void *), void *argument) {
     GAP8_COMPILER_BARRIER();
     GAP8_MAILBOX->task = task;
     GAP8_MAILBOX->argument = argument;
-    wake_cluster_and_wait(GAP8_CLUSTER_RAISE_EVENT + 4 * GAP8_TASK_EVENT);
+    gap8_task_runner(GAP8_CLUSTER_RAISE_EVENT + 4 * GAP8_TASK_EVENT);
 }
 
 _Noreturn void gap8_cluster_main(void) {

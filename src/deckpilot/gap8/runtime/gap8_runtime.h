@@ -17,7 +17,8 @@ _Noreturn void gap8_trap(void);
 
 /* On the FC, once: powers the cluster, sets both clocks and starts the cores. */
 void gap8_cluster_start(void);
-/* On the FC: runs the task on all 8 cores, and sleeps until all have returned. */
+/* On the FC: runs the task on all 8 cores, and sleeps until all have returned. Meanwhile it serves
+ * the source that gap8_external_serve() has named. */
 void gap8_cluster_run(void (*task)(void *), void *argument);
 
 /* The GAP8_L1_FREE_BYTES of L1 that belong to the application. They start in bank 0. */

@@ -21,6 +21,8 @@ typedef struct {
 #define GAP8_MAILBOX ((volatile Gap8Mailbox *)GAP8_L1_BASE)
 
 extern char gap8_vectors[];
+/* How gap8_cluster_run() stores to the register that starts a task, and waits for its end. */
+extern void (*gap8_task_runner)(uint32_t trigger);
 
 /* `switch_power` stores a state in GAP8_POWER and says whether the SoC event confirmed it. */
 static inline bool gap8_power_cluster(bool (*switch_power)(uint32_t state, unsigned event)) {

@@ -2,7 +2,7 @@
 #include "machine.h"
 
 /* The bootloader is a FreeRTOS program, which keeps the SDK's first clock and ticks at 1 kHz. */
-#define BOOTLOADER_HZ 50000000
+#define BOOTLOADER_HZ GAP8_RESET_HZ
 #define TICK_HZ 1000
 
 void peripherals_reset(Machine *m) {
@@ -11,6 +11,7 @@ void peripherals_reset(Machine *m) {
     io->i2c.step = (Task){.act = i2c_step, .due = NEVER};
     io->spi.step = (Task){.act = spi_step, .due = NEVER};
     io->cpi.step = (Task){.act = cpi_step, .due = NEVER};
+    io->hyperbus.step.due = NEVER;
     io->timers[0].match = io->timers[1].match = (Task){.act = fc_timer_match, .due = NEVER};
     for (unsigned unit = 0; unit < UDMA_UNITS; unit++) {
         io->rx[unit].event = 2 * unit;
@@ -67,8 +68,9 @@ static void leave_links(Machine *m) {
 EXPORT void deck_leave_bootloader(Machine *m) {
     m->io.on_deck = true;
     m->fc_icache.enabled = true;
-    m->fc.interrupt_mask = EVENT_SOC_QUEUE;
+    m->fc.interrupt_mask = GAP8_EVENT_SOC_QUEUED;
     m->fc.interrupts_on = true;
     leave_clocks(m);
     leave_links(m);
+    hyperbus_leave_bootloader(&m->io.hyperbus);
 }

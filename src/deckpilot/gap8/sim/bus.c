@@ -33,6 +33,9 @@ uint8_t *memory_at(Machine *m, uint32_t address, uint32_t bytes) {
  * DMA books them at half the rate at which it moves data, so a backlog outlasts each transfer. */
 uint32_t l2_request(Machine *m, Clock *from, uint32_t bytes) {
     uint32_t cycles = (bytes + L2_BYTES_PER_CYCLE - 1) / L2_BYTES_PER_CYCLE;
+    if (m->io.hyperbus.unbooked_words) {
+        hyperbus_book_l2(m);
+    }
     uint32_t wait = occupy(&m->soc.l2_free_at, m->soc.now, cycles);
     if (from == &m->cluster) {
         uint32_t own_wait = occupy(&from->l2_free_at, from->now, cycles);

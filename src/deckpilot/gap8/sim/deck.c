@@ -20,6 +20,9 @@ uint64_t cycles_until(const Machine *m, double seconds) {
 }
 
 void set_soc_clock(Machine *m, uint32_t hz) {
+    if (m->io.hyperbus.channel) {
+        fault(m, &m->fc, "the FC's clock changed during a HyperBus transfer");
+    }
     m->io.epoch_seconds = seconds_now(m);
     m->io.epoch_cycle = m->soc.now;
     m->soc.hz = hz;

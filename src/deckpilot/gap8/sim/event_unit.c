@@ -10,10 +10,6 @@
 #define INTERRUPT_MASK 0x20400C
 #define INTERRUPT_MASK_CLEAR 0x204010
 #define INTERRUPT_MASK_SET 0x204014
-#define EVENTS 0x20401C
-#define UNMASKED_EVENTS 0x204020
-#define EVENTS_CLEAR 0x204028
-#define WAIT_AND_KEEP 0x204038
 
 static bool take_events(Core *core) {
     bool any = core->events & core->event_mask;
@@ -44,7 +40,7 @@ void raise_soc_event(Machine *m, const Core *cause, unsigned number) {
         fault(m, cause, "SoC event %u finds the FC's queue full", number);
     }
     m->soc_events[m->soc_event_count++] = (uint8_t)number;
-    raise_event(&m->fc, EVENT_SOC_QUEUE);
+    raise_event(&m->fc, GAP8_EVENT_SOC_QUEUED);
 }
 
 static uint32_t pop_soc_event(Machine *m) {
@@ -65,7 +61,7 @@ static bool soc_mask_access(Machine *m, Access *access, unsigned shift) {
 
 static bool wait_for_event(Access *access) {
     Core *core = access->core;
-    core->keeps_events = access->address == WAIT_AND_KEEP;
+    core->keeps_events = access->address == GAP8_EVENT_WAIT_AND_KEEP;
     access->value = core->events & core->event_mask;
     if (take_events(core)) {
         core_wait(core, SPENT_ASLEEP, NO_SLEEP_CYCLES);
@@ -100,7 +96,7 @@ static bool raise_software_event(Machine *m, Access *access) {
 bool event_unit_access(Machine *m, Access *access) {
     Core *core = access->core;
     if (m->soc_event_count) {
-        m->fc.events |= EVENT_SOC_QUEUE;
+        m->fc.events |= GAP8_EVENT_SOC_QUEUED;
     }
     switch (access->address) {
     case GAP8_EVENT_MASK:
@@ -119,14 +115,14 @@ bool event_unit_access(Machine *m, Access *access) {
     case INTERRUPT_MASK_SET:
         core->interrupt_mask |= access->value;
         return access->store;
-    case EVENTS:
+    case GAP8_EVENT_BUFFER:
         return read_only(access, core->events);
-    case UNMASKED_EVENTS:
+    case GAP8_EVENT_BUFFER_MASKED:
         return read_only(access, core->events & core->event_mask);
-    case EVENTS_CLEAR:
+    case GAP8_EVENT_BUFFER_CLEAR:
         core->events &= ~access->value;
         return access->store;
-    case WAIT_AND_KEEP:
+    case GAP8_EVENT_WAIT_AND_KEEP:
     case GAP8_EVENT_WAIT:
         return !access->store && wait_for_event(access);
     case GAP8_BARRIER_ARRIVING:

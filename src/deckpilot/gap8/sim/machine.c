@@ -8,7 +8,6 @@
 
 /* Memory does not start as zeros, so that forgetting to fill it shows. GVSoC uses the same byte. */
 #define UNWRITTEN 0x57
-#define RESET_HZ 50000000
 
 enum { RUN_EXITED, RUN_PAUSED, RUN_FAULTED };
 
@@ -97,7 +96,7 @@ EXPORT Machine *machine_create(uint32_t entry) {
     dma_reset(&m->dma);
     peripherals_reset(m);
     m->fc.boot_base = entry - GAP8_BOOT_OFFSET;
-    m->cluster.hz = m->soc.hz = RESET_HZ;
+    m->cluster.hz = m->soc.hz = GAP8_RESET_HZ;
     m->isolated = true;
     m->soc_event_mask = UINT64_MAX;
     m->cluster_started_at = m->paused_at = NEVER;

@@ -9,13 +9,11 @@
 #include <stddef.h>
 
 #include "clock.h"
-#include "gap8_registers.h"
+#include "gap8_hyperbus.h"
 #include "instruction.h"
 #include "peripherals.h"
 
 #define EXPORT __attribute__((visibility("default")))
-/* On the FC, for as long as a SoC event is waiting. */
-#define EVENT_SOC_QUEUE (1u << 27)
 
 #define DMA_QUEUE_SLOTS 16
 #define DMA_PORTS 4
@@ -139,6 +137,7 @@ struct Machine {
     uint8_t l1[GAP8_L1_BYTES], fc_ram[GAP8_FC_RAM_BYTES], l2[GAP8_L2_BYTES + 2];
     char console[CONSOLE_BYTES];
     Instruction code[GAP8_L2_BYTES / 2 + 2];
+    uint8_t external_ram[GAP8_EXTERNAL_RAM_BYTES], flash[GAP8_FLASH_BYTES];
 };
 
 /* One core's 32-bit access to a register. A device returns false if it has no such register. */
@@ -228,6 +227,14 @@ void cpi_begin_frame(Machine *m, uint32_t rows, uint32_t columns, double line_se
 void cpi_cut_frame(Machine *m);
 void cpi_step(Machine *m, Task *task);
 bool cpi_access(Machine *m, Access *access, uint32_t index);
+
+/* hyperbus.c */
+void hyperbus_check_pads(Machine *m);
+void hyperbus_book_l2(Machine *m);
+void hyperbus_start(Machine *m, const Core *core, Channel *channel);
+void hyperbus_abort(Machine *m, const Channel *channel);
+bool hyperbus_access(Machine *m, Access *access);
+void hyperbus_leave_bootloader(HyperBus *bus);
 
 /* One cycle of the cluster, and the cycles of the SoC that end within it. */
 static inline void tick_both(Machine *m) {

@@ -3,12 +3,14 @@
 #define PERIPHERALS_H
 
 #include "clock.h"
+#include "gap8_hyperbus.h"
 
 #define UDMA_UNITS 10
 #define UDMA_QUEUE_SLOTS 2
 #define PWM_TIMERS 4
 #define SPI_FRAME_BYTES 1024
 #define MAX_FRAME_PIXELS (324 * 324)
+#define HYPERBUS_FIFO_WORDS 8
 #define SIGNAL_SLOTS 16
 #define LOW_MILLIVOLTS 1000
 #define NOMINAL_MILLIVOLTS 1200
@@ -120,6 +122,20 @@ typedef struct {
 } Cpi;
 
 typedef struct {
+    Task step;
+    uint32_t address, latched, settings[GAP8_HYPERBUS_SETTING_WORDS];
+    Channel *channel; /* That of the present transfer, or NULL. */
+    uint64_t free_at;
+    bool hangs;
+
+    uint64_t next_word_at; /* Of a read. */
+    uint32_t unbooked_words;
+
+    uint64_t leaves[HYPERBUS_FIFO_WORDS], last_arrives; /* Of a write. */
+    uint32_t words_sent;
+} HyperBus;
+
+typedef struct {
     /* The time at which the SoC's clock last changed its rate. */
     double epoch_seconds;
     uint64_t epoch_cycle;
@@ -138,6 +154,7 @@ typedef struct {
     I2c i2c;
     Spi spi;
     Cpi cpi;
+    HyperBus hyperbus;
 } Peripherals;
 
 #endif

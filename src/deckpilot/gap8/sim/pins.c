@@ -1,7 +1,6 @@
 /* The pads, and the GPIOs that the deck wires to its LED and to the ESP32. */
 #include "machine.h"
 
-#define PAD_FUNCTIONS 0x1A104140
 #define PAD_DRIVES 0x1A104180
 #define GPIO_OUTPUTS 0x1A101000
 #define GPIO_READ 0x1A101004
@@ -69,8 +68,8 @@ void sample_inputs(Machine *m) {
 
 static uint32_t *setting(Pins *pins, uint32_t address) {
     switch (address) {
-    case PAD_FUNCTIONS ... PAD_FUNCTIONS + sizeof pins->pad_functions - 4:
-        return &pins->pad_functions[(address - PAD_FUNCTIONS) / 4];
+    case GAP8_PAD_FUNCTIONS ... GAP8_PAD_FUNCTIONS + sizeof pins->pad_functions - 4:
+        return &pins->pad_functions[(address - GAP8_PAD_FUNCTIONS) / 4];
     case PAD_DRIVES ... PAD_DRIVES + sizeof pins->pad_drives - 4:
         return &pins->pad_drives[(address - PAD_DRIVES) / 4];
     case GPIO_DRIVES ... GPIO_DRIVES + sizeof pins->gpio_drives - 4:
@@ -107,6 +106,7 @@ bool pins_access(Machine *m, Access *access) {
     if (drives(pins, GPIO_READY, PAD_READY)) {
         fault(m, access->core, "GPIO %d made an output, against the ESP32's", GPIO_READY);
     }
+    hyperbus_check_pads(m);
     report_outputs(m);
     sample_inputs(m);
     return true;

@@ -156,6 +156,8 @@ static XpulpResult scalar(uint32_t word, uint32_t d, uint32_t a, uint32_t b) {
         return n ? UNKNOWN : unary((int32_t)a < 0 ? -a : a);
     case 0x024 ... 0x027:
         return binary(extreme(funct3 - 4, a, b));
+    case 0x081:
+        return n ? UNKNOWN : unary(a ? 31 - (uint32_t)__builtin_clz(a) : 32);
     case 0x0A1:
         return n ? unary(clamp((int32_t)a, ~bound, bound)) : UNKNOWN;
     case 0x0A2:

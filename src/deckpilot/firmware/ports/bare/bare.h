@@ -5,11 +5,6 @@
 #include "board.h"
 #include "gap8_registers.h"
 
-/* Within 250 MHz, and 41 times the camera's clock. It also drives every peripheral. */
-#define FC_HZ 246000000u
-/* What the boot ROM and the bootloader run at, which is safe at any voltage. */
-#define BOOT_HZ 50000000u
-
 /* time.c */
 void time_start(void);
 /* Tells the timer the FC's frequency, as a multiple of the reference clock. */

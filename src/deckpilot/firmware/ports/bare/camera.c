@@ -25,13 +25,13 @@ enum {
     I2C_DIVIDER = 0xE0,
 };
 
-#define CAPTURE_CONFIG UDMA_OWN(UNIT_CAMERA)
+#define CAPTURE_CONFIG GAP8_UDMA_OWN(UNIT_CAMERA)
 #define CAPTURE_RAW_BYTES (5u << 8)
 #define CAPTURE_ENABLE (1u << 31)
 /* A dozen pixel clocks, for the interface to see that it is off and to pass on what it holds. */
 #define CAPTURE_STOP_MICROS 3
 
-_Static_assert(FC_HZ % BOARD_CAMERA_HZ == 0, "the PWM divides by whole numbers only");
+_Static_assert(GAP8_FC_DECK_HZ % BOARD_CAMERA_HZ == 0, "the PWM divides by whole numbers only");
 
 static _Alignas(4) uint8_t commands[24];
 static size_t command_bytes;
@@ -40,9 +40,9 @@ static bool is_capturing;
 void camera_start(void) {
     udma_enable(UNIT_I2C0);
     udma_enable(UNIT_CAMERA);
-    event_enable(UDMA_RX_EVENT(UNIT_I2C0));
-    event_enable(UDMA_TX_EVENT(UNIT_I2C0));
-    event_enable(UDMA_RX_EVENT(UNIT_CAMERA));
+    event_enable(GAP8_UDMA_RX_EVENT(UNIT_I2C0));
+    event_enable(GAP8_UDMA_TX_EVENT(UNIT_I2C0));
+    event_enable(GAP8_UDMA_RX_EVENT(UNIT_CAMERA));
     board_capture_abort();
 }
 
@@ -92,8 +92,8 @@ static bool send_commands(void) {
     put(I2C_STOP);
     put(I2C_PAUSE);
     put(1);
-    udma_queue(UDMA_TX(UNIT_I2C0), commands, command_bytes, 0);
-    return finished(UDMA_TX(UNIT_I2C0), UDMA_TX_EVENT(UNIT_I2C0));
+    gap8_udma_queue(GAP8_UDMA_TX(UNIT_I2C0), commands, command_bytes, 0);
+    return finished(GAP8_UDMA_TX(UNIT_I2C0), GAP8_UDMA_TX_EVENT(UNIT_I2C0));
 }
 
 bool board_camera_write(uint16_t address, uint8_t value) {
@@ -108,9 +108,9 @@ bool board_camera_read(uint16_t address, uint8_t *value) {
     put(I2C_START);
     put_write(SENSOR_READ);
     put(I2C_READ_LAST);
-    udma_queue(UDMA_RX(UNIT_I2C0), &answer, 1, 0);
+    gap8_udma_queue(GAP8_UDMA_RX(UNIT_I2C0), &answer, 1, 0);
     bool was_sent = send_commands();
-    bool was_answered = finished(UDMA_RX(UNIT_I2C0), UDMA_RX_EVENT(UNIT_I2C0));
+    bool was_answered = finished(GAP8_UDMA_RX(UNIT_I2C0), GAP8_UDMA_RX_EVENT(UNIT_I2C0));
     *value = (uint8_t)answer;
     return was_sent && was_answered;
 }
@@ -119,7 +119,7 @@ bool board_camera_read(uint16_t address, uint8_t *value) {
  * captures, and enabled only once the buffer is in place. */
 void board_capture_begin(uint8_t *pixels, size_t bytes) {
     is_capturing = true;
-    udma_queue(UDMA_RX(UNIT_CAMERA), pixels, bytes, UDMA_HALFWORDS);
+    gap8_udma_queue(GAP8_UDMA_RX(UNIT_CAMERA), pixels, bytes, GAP8_UDMA_HALFWORDS);
     GAP8_REGISTER(CAPTURE_CONFIG) = CAPTURE_RAW_BYTES | CAPTURE_ENABLE;
 }
 
@@ -130,7 +130,7 @@ static void stop_capture(void) {
 }
 
 bool board_capture_done(void) {
-    if (is_capturing && event_take(UDMA_RX_EVENT(UNIT_CAMERA))) {
+    if (is_capturing && event_take(GAP8_UDMA_RX_EVENT(UNIT_CAMERA))) {
         stop_capture();
     }
     return !is_capturing;
@@ -138,6 +138,6 @@ bool board_capture_done(void) {
 
 void board_capture_abort(void) {
     stop_capture();
-    udma_clear(UDMA_RX(UNIT_CAMERA));
-    event_take(UDMA_RX_EVENT(UNIT_CAMERA));
+    udma_clear(GAP8_UDMA_RX(UNIT_CAMERA));
+    event_take(GAP8_UDMA_RX_EVENT(UNIT_CAMERA));
 }

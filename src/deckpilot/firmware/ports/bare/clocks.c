@@ -24,7 +24,7 @@
 #define SETTLE_MICROS 2000
 #define LOCK_POLL_MICROS 100
 
-_Static_assert(FC_HZ <= GAP8_FC_MAX_HZ, "the FC's clock is above the chip's limit");
+_Static_assert(GAP8_FC_DECK_HZ <= GAP8_FC_MAX_HZ, "the FC's clock is above the chip's limit");
 
 /* A voltage takes effect when its point is entered, so it goes into the point not in use. */
 static bool raise_voltage(void) {
@@ -67,15 +67,15 @@ static bool tune(uint32_t fll, uint32_t hz) {
 
 bool clocks_start(void) {
     gap8_seed_fll(GAP8_FC_FLL);
-    if (tune(GAP8_FC_FLL, BOOT_HZ) && raise_voltage() && tune(GAP8_FC_FLL, FC_HZ)) {
+    if (tune(GAP8_FC_FLL, GAP8_RESET_HZ) && raise_voltage() && tune(GAP8_FC_FLL, GAP8_FC_DECK_HZ)) {
         return true;
     }
-    tune(GAP8_FC_FLL, BOOT_HZ);
+    tune(GAP8_FC_FLL, GAP8_RESET_HZ);
     return false;
 }
 
 bool cluster_clock_start(void) {
-    bool has_full_voltage = fc_hz() > BOOT_HZ;
+    bool has_full_voltage = fc_hz() > GAP8_RESET_HZ;
     gap8_seed_fll(GAP8_CLUSTER_FLL);
-    return tune(GAP8_CLUSTER_FLL, has_full_voltage ? GAP8_CLUSTER_MAX_HZ : BOOT_HZ);
+    return tune(GAP8_CLUSTER_FLL, has_full_voltage ? GAP8_CLUSTER_DECK_HZ : GAP8_RESET_HZ);
 }

@@ -3,12 +3,9 @@
 #include "gap8_startup.h"
 
 #define EVENT_IRQ_MASK 0x20400C
-#define EVENT_BUFFER 0x20401C
-#define EVENT_BUFFER_CLEAR 0x204028
 
 #define TASK_DONE (1u << GAP8_TASK_EVENT)
 #define TIMER_MATCHED (1u << 10)
-#define SOC_EVENT_QUEUED (1u << 27)
 
 static bool has_come[EVENT_CLUSTER_IDLE + 1];
 static bool has_news;
@@ -20,8 +17,9 @@ static void note(unsigned event) {
 
 void events_collect(void) {
     /* Cleared before the queue is read, so that a later event still ends the next sleep. */
-    uint32_t raised = GAP8_REGISTER(EVENT_BUFFER) & (TASK_DONE | TIMER_MATCHED | SOC_EVENT_QUEUED);
-    GAP8_REGISTER(EVENT_BUFFER_CLEAR) = raised;
+    uint32_t raised =
+        GAP8_REGISTER(GAP8_EVENT_BUFFER) & (TASK_DONE | TIMER_MATCHED | GAP8_EVENT_SOC_QUEUED);
+    GAP8_REGISTER(GAP8_EVENT_BUFFER_CLEAR) = raised;
     if (raised & TASK_DONE) {
         note(EVENT_CLUSTER_IDLE);
     }
@@ -36,7 +34,7 @@ void events_start(void) {
     GAP8_REGISTER(EVENT_IRQ_MASK) = 0;
     GAP8_REGISTER(GAP8_SOC_EVENT_MASK_LOW) = UINT32_MAX;
     GAP8_REGISTER(GAP8_SOC_EVENT_MASK_HIGH) = UINT32_MAX;
-    GAP8_REGISTER(GAP8_EVENT_MASK) = TASK_DONE | TIMER_MATCHED | SOC_EVENT_QUEUED;
+    GAP8_REGISTER(GAP8_EVENT_MASK) = TASK_DONE | TIMER_MATCHED | GAP8_EVENT_SOC_QUEUED;
 }
 
 void event_enable(unsigned event) {

@@ -1,8 +1,6 @@
 /* The pads' functions, the LED and the two handshake lines of the ESP32. */
 #include "bare.h"
 
-#define PAD_FUNCTIONS 0x1A104140 /* Two bits for each pad. */
-
 #define GPIO_OUTPUTS 0x1A101000
 #define GPIO_IN 0x1A101004
 #define GPIO_OUT 0x1A101008
@@ -28,7 +26,7 @@ void pins_start(void) {
     GAP8_REGISTER(GPIO_OUT) = LED;
     GAP8_REGISTER(GPIO_OUTPUTS) = LED | REQUEST;
     for (unsigned word = 0; word < sizeof pad_functions / sizeof *pad_functions; word++) {
-        GAP8_REGISTER(PAD_FUNCTIONS + 4 * word) = pad_functions[word];
+        GAP8_REGISTER(GAP8_PAD_FUNCTIONS + 4 * word) = pad_functions[word];
     }
     GAP8_REGISTER(GPIO_SAMPLED) = READY;
     GAP8_REGISTER(GPIO_EDGES_16_TO_31) = GPIO_RISING_EDGE << 2 * (READY_GPIO - 16);
@@ -36,7 +34,7 @@ void pins_start(void) {
 }
 
 void uart_pad_drive(bool on) {
-    GAP8_REGISTER(PAD_FUNCTIONS + 4) = pad_functions[1] & ~(on ? UART_TX_AS_INPUT : 0);
+    GAP8_REGISTER(GAP8_PAD_FUNCTIONS + 4) = pad_functions[1] & ~(on ? UART_TX_AS_INPUT : 0);
 }
 
 static void drive(uint32_t line, bool high) {

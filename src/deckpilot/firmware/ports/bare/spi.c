@@ -9,7 +9,7 @@
 #define SPI_EXCHANGE(bytes) (12u << 28 | (8 * (bytes) - 1))
 #define SPI_RELEASE (9u << 28 | 1) /* Raises EVENT_RELEASED. */
 
-#define EVENT_RECEIVED UDMA_RX_EVENT(UNIT_SPI1)
+#define EVENT_RECEIVED GAP8_UDMA_RX_EVENT(UNIT_SPI1)
 #define EVENT_RELEASED 23
 #define EVENT_GPIO 42
 
@@ -47,16 +47,16 @@ void board_spi_begin(const void *sent, void *received, size_t bytes, bool is_las
     opening[0] = SPI_CONFIGURE((fc_hz() - 1) / (2 * SPI_MAX_HZ) + 1);
     opening[1] = SPI_SELECT;
     opening[2] = SPI_EXCHANGE(bytes);
-    udma_queue(UDMA_RX(UNIT_SPI1), received, bytes, UDMA_WORDS);
-    udma_queue(UDMA_TX(UNIT_SPI1), opening, sizeof opening, 0);
-    udma_queue(UDMA_TX(UNIT_SPI1), sent, bytes, 0);
+    gap8_udma_queue(GAP8_UDMA_RX(UNIT_SPI1), received, bytes, GAP8_UDMA_WORDS);
+    gap8_udma_queue(GAP8_UDMA_TX(UNIT_SPI1), opening, sizeof opening, 0);
+    gap8_udma_queue(GAP8_UDMA_TX(UNIT_SPI1), sent, bytes, 0);
     if (!is_last) {
         return;
     }
     /* There is room as soon as the opening has been read. If not, the caller times out. */
     for (unsigned poll = 0; poll < QUEUE_POLLS; poll++) {
-        if (!(GAP8_REGISTER(UDMA_TX(UNIT_SPI1) + UDMA_CONFIG) & UDMA_QUEUE_FULL)) {
-            udma_queue(UDMA_TX(UNIT_SPI1), &closing, sizeof closing, 0);
+        if (!(GAP8_REGISTER(GAP8_UDMA_TX(UNIT_SPI1) + GAP8_UDMA_CONFIG) & GAP8_UDMA_QUEUE_FULL)) {
+            gap8_udma_queue(GAP8_UDMA_TX(UNIT_SPI1), &closing, sizeof closing, 0);
             return;
         }
     }
@@ -73,9 +73,9 @@ void board_spi_abort(void) {
     uint32_t deadline = board_micros() + LONGEST_TRANSFER_MICROS;
     while (!board_spi_done() && sleep_before(deadline)) {
     }
-    udma_clear(UDMA_RX(UNIT_SPI1));
-    udma_clear(UDMA_TX(UNIT_SPI1));
-    udma_queue(UDMA_TX(UNIT_SPI1), &closing, sizeof closing, 0);
+    udma_clear(GAP8_UDMA_RX(UNIT_SPI1));
+    udma_clear(GAP8_UDMA_TX(UNIT_SPI1));
+    gap8_udma_queue(GAP8_UDMA_TX(UNIT_SPI1), &closing, sizeof closing, 0);
     delay(LINE_FALL_MICROS);
     event_take(EVENT_RECEIVED);
     event_take(EVENT_RELEASED);

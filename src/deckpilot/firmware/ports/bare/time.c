@@ -5,7 +5,6 @@
 #define TIMER_COMPARE 0x10
 #define TIMER_RAISE_EVENT (1u << 2)
 #define UPPER_TIMER_CONTROL 4
-#define EVENT_WAIT_AND_KEEP 0x204038
 
 #define MICROS_PER_SECOND 1000000u
 /* The counter must be read at least once in each of its laps, which take 17 s. */
@@ -21,10 +20,10 @@ static uint64_t micros;
 void time_start(void) {
     GAP8_REGISTER(TIMER + GAP8_TIMER_CONTROL) = 0;
     GAP8_REGISTER(TIMER + UPPER_TIMER_CONTROL) = 0;
-    GAP8_REGISTER(TIMER + GAP8_TIMER_COUNT) = last_count = -FC_HZ;
+    GAP8_REGISTER(TIMER + GAP8_TIMER_COUNT) = last_count = -GAP8_FC_DECK_HZ;
     GAP8_REGISTER(TIMER + GAP8_TIMER_CONTROL) = GAP8_TIMER_RUN | TIMER_RAISE_EVENT;
     micros = (uint64_t)-MICROS_PER_SECOND << 32;
-    time_set_clock(BOOT_HZ / GAP8_REFERENCE_HZ);
+    time_set_clock(GAP8_RESET_HZ / GAP8_REFERENCE_HZ);
 }
 
 void time_set_clock(uint32_t multiple) {
@@ -55,7 +54,7 @@ bool sleep_before(uint32_t deadline_micros) {
     GAP8_REGISTER(TIMER + TIMER_COMPARE) = alarm;
     /* The timer only compares for equality: an alarm that has passed would come a lap late. */
     if ((int32_t)(alarm - GAP8_REGISTER(TIMER + GAP8_TIMER_COUNT)) > 0) {
-        gap8_sleep_on(EVENT_WAIT_AND_KEEP);
+        gap8_sleep_on(GAP8_EVENT_WAIT_AND_KEEP);
     }
     return true;
 }
