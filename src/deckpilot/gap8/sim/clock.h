@@ -18,7 +18,7 @@ typedef struct Machine Machine;
 
 /* Anything that acts at a later cycle. A peripheral embeds one for each of its activities. */
 typedef struct Task {
-    void (*act)(Machine *, struct Task *);
+    void (*act)(Machine *, struct Task *); /* NULL for a core. */
     struct Task *next;
     uint64_t due; /* NEVER while it is not scheduled. */
 } Task;
@@ -81,28 +81,28 @@ static inline bool has_tasks(const Clock *clock) {
     return clock->in_slots || clock->distant;
 }
 
-/* Lets the tasks of the current cycle act. */
-static inline void tick(Machine *m, Clock *clock) {
-    if (!clock->in_slots && (!clock->distant || clock->distant->due > clock->now)) {
-        return;
-    }
+static inline void begin_cycle(Clock *clock) {
     while (clock->sweep_due && clock->distant && clock->distant->due - clock->now < CLOCK_SLOTS) {
         Task *task = clock->distant;
         clock->distant = task->next;
         enter_slot(clock, task);
     }
     clock->sweep_due = false;
-
     clock->acting = true;
-    for (Task **slot = &clock->slots[clock->now % CLOCK_SLOTS]; *slot;) {
-        Task *task = *slot;
-        *slot = task->next;
-        clock->in_slots--;
-        task->due = NEVER;
-        task->act(m, task);
-    }
+}
+
+static inline void end_cycle(Clock *clock) {
     clock->acting = false;
     clock->sweep_due |= !clock->in_slots || ++clock->busy_cycles % CLOCK_SLOTS == 0;
+}
+
+/* In core.c, so that a core's step is no call. */
+void act(Machine *m, Clock *clock);
+
+static inline void tick(Machine *m, Clock *clock) {
+    if (clock->in_slots || (clock->distant && clock->distant->due <= clock->now)) {
+        act(m, clock);
+    }
 }
 
 #endif

@@ -77,6 +77,7 @@ void set_up_loop(Machine *m, Core *core, Instruction *setup, uint32_t operand) {
     if (!setup->loop_checked) {
         check_loop(m, core, level, loop);
         setup->loop_checked = true;
+        m->code[(loop.end - GAP8_L2_BASE) / 2].ends_loop = true;
     }
     if (level == 0 && core->loops[1].count && loop.end > core->loops[1].end) {
         fault(m, core, "hardware loop 0 that ends after the loop around it");

@@ -2,11 +2,12 @@
 #include <string.h>
 
 #include "machine.h"
+#include "xpulp.h"
 
 #define TAKEN_BRANCH_STALL 2
 #define JUMP_STALL 1
 
-static __attribute__((noinline)) void fetch_lines(Machine *m, Core *core, uint32_t address) {
+static RARELY void fetch_lines(Machine *m, Core *core, uint32_t address) {
     if (!within(address, 2, GAP8_L2_BASE, GAP8_L2_BYTES)) {
         fault(m, core, "jump to 0x%08x, outside L2", address);
     }
@@ -20,22 +21,30 @@ static __attribute__((noinline)) void fetch_lines(Machine *m, Core *core, uint32
     }
 }
 
-static inline void fetch(Machine *m, Core *core, uint32_t address) {
-    if (address - core->fetched_line > GAP8_ICACHE_LINE_BYTES - 4 ||
-        address - GAP8_L2_BASE >= GAP8_L2_BYTES) {
+static RARELY void decode_at(Machine *m, Instruction *in, uint32_t address) {
+    uint32_t word;
+    memcpy(&word, &m->l2[address - GAP8_L2_BASE], 4);
+    decode(in, word, address);
+}
+
+static ALWAYS void fetch(Machine *m, Core *core, uint32_t address, uint64_t now) {
+    uint32_t offset = address - GAP8_L2_BASE;
+    if (LIKELY(offset < GAP8_L2_BYTES && offset % GAP8_ICACHE_LINE_BYTES != 14 &&
+               core->icache->arrives[offset / GAP8_ICACHE_LINE_BYTES] - 1 < now)) {
+        core->fetched_line = address - address % GAP8_ICACHE_LINE_BYTES;
+    } else {
         fetch_lines(m, core, address);
     }
+    Instruction *in = &m->code[offset / 2];
     core->pc = address;
-    core->instruction = &m->code[(address - GAP8_L2_BASE) / 2];
-    if (core->instruction->operation == OP_UNDECODED) {
-        uint32_t word;
-        memcpy(&word, &m->l2[address - GAP8_L2_BASE], 4);
-        decode(core->instruction, word, address);
+    core->instruction = in;
+    if (in->operation == OP_UNDECODED) {
+        decode_at(m, in, address);
     }
 }
 
 void core_start(Machine *m, Core *core, uint32_t address) {
-    fetch(m, core, address);
+    fetch(m, core, address, core->clock->now);
     core->state = CORE_RUNNING;
     core->spent[SPENT_ASLEEP] += core->clock->now + 1 - core->stopped_at;
     schedule(core->clock, &core->task, 1);
@@ -54,9 +63,9 @@ static inline bool is_one_l1_word(const Core *core, uint32_t address, uint32_t b
     return address - GAP8_L1_BASE < GAP8_L1_BYTES && address % 4 + bytes <= 4 && core->in_cluster;
 }
 
-static inline uint32_t load(Machine *m, Core *core, uint32_t address, unsigned funct3) {
+static ALWAYS uint32_t load(Machine *m, Core *core, uint32_t address, unsigned funct3) {
     uint32_t bytes = 1u << funct3 % 4, value;
-    if (is_one_l1_word(core, address, bytes)) {
+    if (LIKELY(is_one_l1_word(core, address, bytes))) {
         core_wait(core, SPENT_BANK, bank_request(m, address));
         memcpy(&value, &m->l1[(address - GAP8_L1_BASE) & ~3u], 4);
         value = bytes == 4 ? value : bits(value >> address % 4 * 8, 8 * bytes - 1, 0);
@@ -66,7 +75,7 @@ static inline uint32_t load(Machine *m, Core *core, uint32_t address, unsigned f
     return funct3 < 2 ? sign_extend(value, 8 * bytes) : value;
 }
 
-static inline void store(Machine *m, Core *core, uint32_t address, unsigned funct3,
+static ALWAYS void store(Machine *m, Core *core, uint32_t address, unsigned funct3,
                          uint32_t value) {
     uint32_t bytes = 1u << funct3;
     if (!is_one_l1_word(core, address, bytes)) {
@@ -74,19 +83,17 @@ static inline void store(Machine *m, Core *core, uint32_t address, unsigned func
         return;
     }
     core_wait(core, SPENT_BANK, bank_request(m, address));
-    for (uint32_t i = 0; i < bytes; i++) {
-        m->l1[address - GAP8_L1_BASE + i] = (uint8_t)(value >> 8 * i);
+    uint8_t *place = &m->l1[address - GAP8_L1_BASE];
+    if (bytes == 4) {
+        memcpy(place, &value, 4);
+    } else {
+        place[bytes - 1] = (uint8_t)(value >> 8 * (bytes - 1));
+        place[0] = (uint8_t)value;
     }
 }
 
-static inline uint32_t dot_unsigned_signed(uint32_t a, uint32_t b) {
-    return (uint32_t)((uint8_t)a * (int8_t)b + (uint8_t)(a >> 8) * (int8_t)(b >> 8) +
-                      (uint8_t)(a >> 16) * (int8_t)(b >> 16) +
-                      (uint8_t)(a >> 24) * (int8_t)(b >> 24));
-}
-
 /* The divider is serial: the smaller the divisor, the longer it takes. */
-static uint32_t divide(Core *core, unsigned funct3, uint32_t a, uint32_t b) {
+static RARELY uint32_t divide(Core *core, unsigned funct3, uint32_t a, uint32_t b) {
     bool is_signed = !(funct3 & 1), remainder = funct3 & 2;
     int64_t dividend = is_signed ? (int64_t)(int32_t)a : a;
     int64_t divisor = is_signed ? (int64_t)(int32_t)b : b;
@@ -123,7 +130,7 @@ static _Noreturn void refuse(Machine *m, Core *core) {
 }
 
 /* Returns the address of the next instruction. */
-static inline uint32_t execute(Machine *m, Core *core, Instruction *in) {
+static ALWAYS uint32_t execute(Machine *m, Core *core, Instruction *in) {
     uint32_t *x = core->x, *rd = &x[in->rd];
     uint32_t a = x[in->rs1], rs2 = x[in->rs2], b = rs2 + in->immediate;
     uint32_t next = core->pc + in->bytes;
@@ -144,12 +151,29 @@ static inline uint32_t execute(Machine *m, Core *core, Instruction *in) {
     case OP_MULHSU: *rd = (uint32_t)((int64_t)(int32_t)a * b >> 32); break;
     case OP_MULHU:  *rd = (uint32_t)((uint64_t)a * b >> 32); break;
     case OP_DIV ... OP_REMU: *rd = divide(core, in->funct3, a, b); break;
-    case OP_DOTUSP_B:        *rd = dot_unsigned_signed(a, rs2); break;
-    case OP_SDOTUSP_B:       *rd += dot_unsigned_signed(a, rs2); break;
-    case OP_XPULP:           *rd = xpulp_evaluate(in->immediate, *rd, a, rs2).value; break;
-    case OP_ADJUST_STACK:    *rd = adjust_stack(m, core, a, a + b); break;
-    case OP_CSR:             *rd = access_csr(m, core, in->immediate, a); break;
-    case OP_LOOP:            set_up_loop(m, core, in, a); break;
+    case OP_DOTUP_B:      *rd = dot_bytes(a, false, rs2, false); break;
+    case OP_DOTUSP_B:     *rd = dot_bytes(a, false, rs2, true); break;
+    case OP_DOTSP_B:      *rd = dot_bytes(a, true, rs2, true); break;
+    case OP_SDOTUP_B:     *rd += dot_bytes(a, false, rs2, false); break;
+    case OP_SDOTUSP_B:    *rd += dot_bytes(a, false, rs2, true); break;
+    case OP_SDOTSP_B:     *rd += dot_bytes(a, true, rs2, true); break;
+    case OP_SHUFFLE_B:    *rd = shuffle(a, a, rs2); break;
+    case OP_SHUFFLE2_B:   *rd = shuffle(*rd, a, rs2); break;
+    case OP_PACKLO_B:     *rd = with_field(*rd, 0, 16, byte_pair(a, rs2)); break;
+    case OP_PACKHI_B:     *rd = with_field(*rd, 16, 16, byte_pair(a, rs2)); break;
+    case OP_ADDN:         *rd = (uint32_t)((int32_t)(a + rs2) >> bits(in->immediate, 29, 25)); break;
+    case OP_ADDUN:        *rd = (a + rs2) >> bits(in->immediate, 29, 25); break;
+    case OP_CLIP:         *rd = clip(a, bits(in->immediate, 24, 20), true); break;
+    case OP_CLIPU:        *rd = clip(a, bits(in->immediate, 24, 20), false); break;
+    case OP_MIN:          *rd = extreme(0, a, rs2); break;
+    case OP_MAX:          *rd = extreme(2, a, rs2); break;
+    case OP_MAC:          *rd += a * rs2; break;
+    case OP_MAX_B:        *rd = greater_bytes(a, rs2, true); break;
+    case OP_MAXU_B:       *rd = greater_bytes(a, rs2, false); break;
+    case OP_XPULP:        *rd = xpulp_evaluate(in->immediate, *rd, a, rs2).value; break;
+    case OP_ADJUST_STACK: *rd = adjust_stack(m, core, a, a + b); break;
+    case OP_CSR:          *rd = access_csr(m, core, in->immediate, a); break;
+    case OP_LOOP:         set_up_loop(m, core, in, a); break;
     // clang-format on
     case OP_SUB:
         *rd = in->rd == REGISTER_SP && in->rs1 == REGISTER_SP ? adjust_stack(m, core, a, a - b)
@@ -157,6 +181,9 @@ static inline uint32_t execute(Machine *m, Core *core, Instruction *in) {
         break;
     case OP_LOAD:
         *rd = load(m, core, a + b, in->funct3);
+        break;
+    case OP_LOAD_WORD:
+        *rd = load(m, core, a + b, 2);
         break;
     case OP_LOAD_POST:
         x[in->rs1] = a + b;
@@ -184,8 +211,12 @@ static inline uint32_t execute(Machine *m, Core *core, Instruction *in) {
         *rd = next;
         core_wait(core, SPENT_PIPELINE, JUMP_STALL);
         return (a + b) & ~1u;
-    default:
+    case OP_UNDECODED:
+    case OP_UNKNOWN:
+    case OP_TRAP:
         refuse(m, core);
+    default:
+        __builtin_unreachable();
     }
     return next;
 }
@@ -199,34 +230,72 @@ static inline uint32_t follow_loops(Core *core, uint32_t next) {
     return next;
 }
 
-void core_step(Machine *m, Task *task) {
-    Core *core = (Core *)task;
+static RARELY void finish_misaligned_access(Machine *m, Core *core) {
+    core->spent[SPENT_PIPELINE]++;
+    core_wait(core, SPENT_BANK, bank_request(m, core->second_half));
+    core->second_half = 0;
+}
+
+static RARELY void stop(Machine *m, Core *core, uint32_t next) {
+    core->stopped_at = core->clock->now + 1;
+    core->stopped_pc = core->pc;
+    fetch(m, core, next, core->clock->now);
+}
+
+/* Returns the cycles until the core's next step, or 0 if it has stopped. */
+static ALWAYS uint32_t step(Machine *m, Core *core, uint64_t now) {
     core->delay = 0;
     if (core->second_half) {
-        core->spent[SPENT_PIPELINE]++;
-        core_wait(core, SPENT_BANK, bank_request(m, core->second_half));
-        core->second_half = 0;
-        schedule(core->clock, task, 1 + core->delay);
-        return;
+        finish_misaligned_access(m, core);
+        return 1 + core->delay;
     }
 
     Instruction *in = core->instruction;
-    uint32_t fetch_wait = core->fetch_wait;
-    core->fetch_wait = 0;
     core->spent[in->spent]++;
-    uint32_t next = follow_loops(core, execute(m, core, in));
+    uint32_t next = execute(m, core, in);
+    if (in->ends_loop) {
+        next = follow_loops(core, next);
+    }
 
-    if (core->state != CORE_RUNNING) {
-        core->stopped_at = core->clock->now + 1;
-        core->stopped_pc = core->pc;
-        fetch(m, core, next);
-        return;
+    uint32_t fetch_wait = core->fetch_wait;
+    if (UNLIKELY(in->stall | fetch_wait | core->state)) {
+        core->fetch_wait = 0;
+        if (core->state != CORE_RUNNING) {
+            stop(m, core, next);
+            return 0;
+        }
+        /* In GVSoC the second cycle of a misaligned access hides these two. */
+        if (!core->second_half) {
+            core_wait(core, SPENT_PIPELINE, in->stall);
+            core_wait(core, SPENT_ICACHE, fetch_wait);
+        }
     }
-    /* In GVSoC the second cycle of a misaligned access hides these two. */
-    if ((in->stall | fetch_wait) && !core->second_half) {
-        core_wait(core, SPENT_PIPELINE, in->stall);
-        core_wait(core, SPENT_ICACHE, fetch_wait);
+    fetch(m, core, next, now);
+    return 1 + core->delay;
+}
+
+/* Lets the tasks of the current cycle act. Nearly all the simulator's time is spent here. */
+void act(Machine *m, Clock *clock) {
+    const uint64_t now = clock->now;
+    Task **slot = &clock->slots[now % CLOCK_SLOTS];
+    Task **next_slot = &clock->slots[(now + 1) % CLOCK_SLOTS];
+    begin_cycle(clock);
+    for (Task *task; (task = *slot);) {
+        *slot = task->next;
+        uint32_t cycles = task->act ? 0 : step(m, (Core *)task, now);
+        if (LIKELY(cycles == 1)) {
+            task->due = now + 1;
+            task->next = *next_slot;
+            *next_slot = task;
+            continue;
+        }
+        clock->in_slots--;
+        task->due = NEVER;
+        if (task->act) {
+            task->act(m, task);
+        } else if (cycles) {
+            schedule(clock, task, cycles);
+        }
     }
-    fetch(m, core, next);
-    schedule(core->clock, task, 1 + core->delay);
+    end_cycle(clock);
 }

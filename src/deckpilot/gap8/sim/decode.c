@@ -1,10 +1,38 @@
 /* From an instruction word to an `Instruction`. */
-#include "instruction.h"
+#include "xpulp.h"
 
 #define ECALL 0x00000073
 #define EBREAK 0x00100073
 #define UNIMP 0xC0001073
 #define MULH_STALL 4
+
+#define FORM(major, funct3, funct7) 0xFE00707F, (funct7##u << 25 | funct3 << 12 | major)
+#define WITH_SHIFT(is_unsigned) 0xC000707F, (is_unsigned##u << 31 | 2 << 12 | MAJOR_NORMALISE)
+
+static const struct {
+    uint32_t mask, match;
+    Operation operation;
+} COMMON[] = {
+    {FORM(MAJOR_VECTOR, 1, 0x40), OP_DOTUP_B},
+    {FORM(MAJOR_VECTOR, 1, 0x44), OP_DOTUSP_B},
+    {FORM(MAJOR_VECTOR, 1, 0x4C), OP_DOTSP_B},
+    {FORM(MAJOR_VECTOR, 1, 0x50), OP_SDOTUP_B},
+    {FORM(MAJOR_VECTOR, 1, 0x54), OP_SDOTUSP_B},
+    {FORM(MAJOR_VECTOR, 1, 0x5C), OP_SDOTSP_B},
+    {FORM(MAJOR_VECTOR, 1, 0x60), OP_SHUFFLE_B},
+    {FORM(MAJOR_VECTOR, 1, 0x64), OP_SHUFFLE2_B},
+    {FORM(MAJOR_VECTOR, 1, 0x70), OP_PACKLO_B},
+    {FORM(MAJOR_VECTOR, 1, 0x6C), OP_PACKHI_B},
+    {FORM(MAJOR_VECTOR, 1, 0x18), OP_MAX_B},
+    {FORM(MAJOR_VECTOR, 1, 0x1C), OP_MAXU_B},
+    {FORM(MAJOR_REGISTER, 1, 0x0A), OP_CLIP},
+    {FORM(MAJOR_REGISTER, 2, 0x0A), OP_CLIPU},
+    {FORM(MAJOR_REGISTER, 4, 0x02), OP_MIN},
+    {FORM(MAJOR_REGISTER, 6, 0x02), OP_MAX},
+    {FORM(MAJOR_REGISTER, 0, 0x21), OP_MAC},
+    {WITH_SHIFT(0), OP_ADDN},
+    {WITH_SHIFT(1), OP_ADDUN},
+};
 
 static Operation decode_xpulp(Instruction *in, uint32_t word) {
     XpulpResult form = xpulp_evaluate(word, 0, 0, 0);
@@ -12,15 +40,12 @@ static Operation decode_xpulp(Instruction *in, uint32_t word) {
     in->reads_rd = form.reads_rd;
     in->rs2 = form.reads_rs2 ? bits(word, 24, 20) : 0;
     in->spent = form.dot_product ? SPENT_DOT_PRODUCT : SPENT_OTHER;
-    /* The two that convolutions are made of get a case of their own in the core. */
-    switch (word & 0xFE00707F) {
-    case 0x88001057:
-        return OP_DOTUSP_B;
-    case 0xA8001057:
-        return OP_SDOTUSP_B;
-    default:
-        return form.known ? OP_XPULP : OP_UNKNOWN;
+    for (unsigned i = 0; form.known && i < sizeof COMMON / sizeof *COMMON; i++) {
+        if ((word & COMMON[i].mask) == COMMON[i].match) {
+            return COMMON[i].operation;
+        }
     }
+    return form.known ? OP_XPULP : OP_UNKNOWN;
 }
 
 static Operation decode_arithmetic(Instruction *in, uint32_t word, bool immediate) {
@@ -66,7 +91,10 @@ static Operation decode_load(Instruction *in, uint32_t word, bool post_increment
     if (in->funct3 == 3 || in->funct3 > 5) {
         return OP_UNKNOWN;
     }
-    return !post_increment ? OP_LOAD : in->funct3 == 2 ? OP_LOAD_WORD_POST : OP_LOAD_POST;
+    if (in->funct3 == 2) {
+        return post_increment ? OP_LOAD_WORD_POST : OP_LOAD_WORD;
+    }
+    return post_increment ? OP_LOAD_POST : OP_LOAD;
 }
 
 static Operation decode_store(Instruction *in, uint32_t word, bool post_increment) {
@@ -154,7 +182,7 @@ static Operation decode_fields(Instruction *in, uint32_t word, uint32_t address)
 
 /* Multiplying, shifting right, limiting, and storing the byte. */
 static bool is_requantising(const Instruction *in, uint32_t word) {
-    bool is_scalar_xpulp = in->operation == OP_XPULP && bits(word, 6, 0) != MAJOR_VECTOR;
+    bool is_scalar_xpulp = in->operation >= OP_XPULP && bits(word, 6, 0) != MAJOR_VECTOR;
     bool is_store = in->operation == OP_STORE || in->operation == OP_STORE_POST;
     return is_scalar_xpulp || in->operation == OP_MUL || in->operation == OP_SRA ||
            in->operation == OP_SRL || (is_store && in->funct3 == 0);
@@ -173,6 +201,7 @@ void decode(Instruction *in, uint32_t word, uint32_t address) {
         .funct3 = bits(word, 14, 12),
         .bytes = compressed ? 2 : 4,
         .spent = SPENT_OTHER,
+        .ends_loop = in->ends_loop,
     };
     in->operation = decode_fields(in, word, address);
     if (is_requantising(in, word)) {
@@ -184,8 +213,8 @@ void decode(Instruction *in, uint32_t word, uint32_t address) {
                  (in->reads_rd && late == in->rd))) {
         in->stall++;
     }
-    if (in->operation == OP_MUL || in->operation == OP_LOAD || in->operation == OP_LOAD_POST ||
-        in->operation == OP_LOAD_WORD_POST) {
+    if (in->operation == OP_MUL ||
+        (in->operation >= OP_LOAD && in->operation <= OP_LOAD_WORD_POST)) {
         in[in->bytes / 2].late_register = in->rd;
     }
 }

@@ -98,7 +98,12 @@ static void move(Machine *m, Task *task) {
         Transfer *burst = &bursts->slots[0];
         uint32_t bytes = 4 - burst->l1 % 4 < burst->bytes ? 4 - burst->l1 % 4 : burst->bytes;
         uint8_t *l1 = &m->l1[burst->l1 - GAP8_L1_BASE], *l2 = &m->l2[burst->l2 - GAP8_L2_BASE];
-        memcpy(burst->to_l1 ? l1 : l2, burst->to_l1 ? l2 : l1, bytes);
+        uint8_t *to = burst->to_l1 ? l1 : l2, *from = burst->to_l1 ? l2 : l1;
+        if (LIKELY(bytes == 4)) {
+            memcpy(to, from, 4);
+        } else {
+            memcpy(to, from, bytes);
+        }
         dma->port_free_at[port] = m->cluster.now + 1 + bank_request(m, burst->l1);
         burst->l1 += bytes;
         burst->l2 += bytes;

@@ -9,6 +9,10 @@ static unsigned choose_way(ICache *cache) {
     return cache->random / 2 % GAP8_ICACHE_WAYS;
 }
 
+static uint64_t *arrival_of(ICache *cache, uint32_t line) {
+    return &cache->arrives[(line - GAP8_L2_BASE) / GAP8_ICACHE_LINE_BYTES];
+}
+
 /* Returns the cycles until the core has the line. */
 uint32_t icache_fetch(Machine *m, Core *core, uint32_t line) {
     ICache *cache = core->icache;
@@ -16,18 +20,20 @@ uint32_t icache_fetch(Machine *m, Core *core, uint32_t line) {
     if (!cache->enabled) {
         return l2_request(m, core->clock, GAP8_ICACHE_LINE_BYTES);
     }
-    uint32_t set = (line / GAP8_ICACHE_LINE_BYTES & (cache->sets - 1)) * GAP8_ICACHE_WAYS;
-    for (uint32_t i = set; i < set + GAP8_ICACHE_WAYS; i++) {
-        if (cache->lines[i].address == line) {
-            return cache->lines[i].arrives > now ? (uint32_t)(cache->lines[i].arrives - now) : 0;
-        }
+    uint64_t *arrives = arrival_of(cache, line);
+    if (*arrives) {
+        return *arrives > now ? (uint32_t)(*arrives - now) : 0;
     }
     /* There is one refill at a time. */
     uint32_t cycles = l2_request(m, core->clock, GAP8_ICACHE_LINE_BYTES) + LINE_TRANSFER_CYCLES;
     cycles += occupy(&cache->refill_ends, now, cycles);
-    uint32_t victim = set + choose_way(cache);
-    cache->lines[victim].address = line;
-    cache->lines[victim].arrives = now + cycles;
+    uint32_t set = (line / GAP8_ICACHE_LINE_BYTES & (cache->sets - 1)) * GAP8_ICACHE_WAYS;
+    uint32_t *victim = &cache->ways[set + choose_way(cache)];
+    if (*victim) {
+        *arrival_of(cache, *victim) = 0;
+    }
+    *victim = line;
+    *arrives = now + cycles;
     return cycles;
 }
 
@@ -37,6 +43,9 @@ bool icache_access(Machine *m, Access *access) {
                                                                   : NULL;
     if (!cache || !access->store) {
         return false;
+    }
+    if (cache->enabled && !access->value) {
+        fault(m, access->core, "switching an instruction cache off, which is not modelled");
     }
     cache->enabled = access->value;
     return true;

@@ -31,8 +31,11 @@ typedef enum {
     OP_ADD, OP_SLL, OP_SLT, OP_SLTU, OP_XOR, OP_SRL, OP_OR, OP_AND,
     OP_MUL, OP_MULH, OP_MULHSU, OP_MULHU, OP_DIV, OP_DIVU, OP_REM, OP_REMU,
     OP_SUB, OP_SRA, OP_ADJUST_STACK, OP_BRANCH, OP_JAL, OP_JALR, OP_CSR, OP_LOOP,
-    OP_LOAD, OP_LOAD_POST, OP_LOAD_WORD_POST, OP_STORE, OP_STORE_POST,
-    OP_DOTUSP_B, OP_SDOTUSP_B, OP_XPULP,
+    OP_LOAD, OP_LOAD_WORD, OP_LOAD_POST, OP_LOAD_WORD_POST, OP_STORE, OP_STORE_POST,
+    /* The GAP8's own: any, then those that kernels are made of, which have a case of their own. */
+    OP_XPULP, OP_DOTUP_B, OP_DOTUSP_B, OP_DOTSP_B, OP_SDOTUP_B, OP_SDOTUSP_B, OP_SDOTSP_B,
+    OP_SHUFFLE_B, OP_SHUFFLE2_B, OP_PACKLO_B, OP_PACKHI_B, OP_MAX_B, OP_MAXU_B,
+    OP_ADDN, OP_ADDUN, OP_CLIP, OP_CLIPU, OP_MIN, OP_MAX, OP_MAC,
 } Operation;
 // clang-format on
 
@@ -67,8 +70,8 @@ typedef struct {
     uint8_t spent;
     uint8_t stall;
     uint8_t late_register; /* A result of the instruction before that arrives one cycle late. */
-    bool loop_checked;
-    bool reads_rd;
+    bool ends_loop;
+    bool loop_checked : 1, reads_rd : 1;
 } Instruction;
 
 static inline uint32_t bits(uint32_t word, unsigned high, unsigned low) {
@@ -83,12 +86,5 @@ static inline uint32_t sign_extend(uint32_t value, unsigned width) {
 void decode(Instruction *instruction, uint32_t word, uint32_t address);
 /* The 32-bit word that a compressed instruction stands for, or 0. */
 uint32_t expand_compressed(uint32_t half);
-
-typedef struct {
-    bool known, reads_rd, reads_rs2, dot_product;
-    uint32_t value;
-} XpulpResult;
-
-XpulpResult xpulp_evaluate(uint32_t word, uint32_t rd, uint32_t rs1, uint32_t rs2);
 
 #endif

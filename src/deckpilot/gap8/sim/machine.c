@@ -68,7 +68,8 @@ static int run(Machine *m, uint64_t cycle_limit, uint32_t until) {
 static void reset_core(Machine *m, Core *core, uint32_t hart) {
     bool in_cluster = hart < GAP8_CORES;
     *core = (Core){
-        .task = {.act = core_step, .due = NEVER},
+        .task = {.due = NEVER},
+        .state = CORE_OFF,
         .hart = hart,
         .in_cluster = in_cluster,
         .clock = in_cluster ? &m->cluster : &m->soc,

@@ -14,6 +14,10 @@
 #include "peripherals.h"
 
 #define EXPORT __attribute__((visibility("default")))
+#define ALWAYS inline __attribute__((always_inline))
+#define RARELY __attribute__((noinline, cold))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 #define DMA_QUEUE_SLOTS 16
 #define DMA_PORTS 4
@@ -25,17 +29,16 @@ typedef struct {
     uint8_t random;
     uint32_t sets;
     uint64_t refill_ends;
-    struct {
-        uint32_t address;
-        uint64_t arrives;
-    } lines[GAP8_ICACHE_BYTES / GAP8_ICACHE_LINE_BYTES];
+    uint32_t
+        ways[GAP8_ICACHE_BYTES / GAP8_ICACHE_LINE_BYTES]; /* The address that each holds, or 0. */
+    uint64_t arrives[GAP8_L2_BYTES / GAP8_ICACHE_LINE_BYTES + 1]; /* By line of L2; 0 if absent. */
 } ICache;
 
 typedef struct {
     uint32_t start, end, count;
 } Loop;
 
-typedef enum { CORE_OFF, CORE_RUNNING, CORE_AWAITS_EVENT, CORE_AWAITS_DMA_QUEUE } CoreState;
+typedef enum { CORE_RUNNING, CORE_OFF, CORE_AWAITS_EVENT, CORE_AWAITS_DMA_QUEUE } CoreState;
 
 typedef struct {
     Task task;
@@ -154,7 +157,6 @@ _Noreturn void fault(Machine *m, const Core *core, const char *format, ...)
 
 /* core.c */
 void core_start(Machine *m, Core *core, uint32_t address);
-void core_step(Machine *m, Task *task);
 void core_resume(Core *core, unsigned latency);
 
 /* control.c */
@@ -255,7 +257,7 @@ static inline Spent waiting_for(const Core *core) {
 }
 
 static inline void core_wait(Core *core, Spent kind, uint32_t cycles) {
-    if (cycles) {
+    if (UNLIKELY(cycles)) {
         if (!core->delay) {
             __builtin_memset(core->waits, 0, sizeof core->waits);
         }

@@ -1,5 +1,5 @@
 /* The arithmetic that the GAP8 adds to RISC-V. Forms with no recorded result stay unknown. */
-#include "instruction.h"
+#include "xpulp.h"
 
 static const XpulpResult UNKNOWN = {0};
 
@@ -19,21 +19,6 @@ static XpulpResult into_rd(XpulpResult result) {
 static uint32_t field(uint32_t word, unsigned position, unsigned width, bool is_signed) {
     uint32_t value = word >> position & UINT32_MAX >> (32 - width);
     return is_signed ? sign_extend(value, width) : value;
-}
-
-static uint32_t with_field(uint32_t word, unsigned position, unsigned width, uint32_t value) {
-    uint32_t mask = UINT32_MAX >> (32 - width) << position;
-    return (word & ~mask) | (value << position & mask);
-}
-
-static uint32_t clamp(int32_t value, int32_t low, int32_t high) {
-    return (uint32_t)(value < low ? low : value > high ? high : value);
-}
-
-/* `kind` counts min, minu, max, maxu. */
-static uint32_t extreme(unsigned kind, uint32_t a, uint32_t b) {
-    bool a_is_less = kind & 1 ? a < b : (int32_t)a < (int32_t)b;
-    return a_is_less == (kind < 2) ? a : b;
 }
 
 static XpulpResult lanewise(uint32_t funct7, unsigned width, uint32_t a, uint32_t b) {
@@ -62,15 +47,6 @@ static XpulpResult dot_product(uint32_t funct7, unsigned width, uint32_t d, uint
     return result;
 }
 
-static uint32_t shuffle(uint32_t if_clear, uint32_t if_set, uint32_t selectors) {
-    uint32_t result = 0;
-    for (unsigned at = 0; at < 32; at += 8) {
-        uint32_t source = selectors >> at & 4 ? if_set : if_clear;
-        result |= field(source, 8 * (selectors >> at & 3), 8, false) << at;
-    }
-    return result;
-}
-
 static XpulpResult one_byte(uint32_t word, uint32_t d, uint32_t a) {
     unsigned at = 8 * (bits(word, 20, 20) << 1 | bits(word, 25, 25));
     switch (bits(word, 24, 21) ? 0 : bits(word, 31, 26) << 1) {
@@ -87,7 +63,6 @@ static XpulpResult one_byte(uint32_t word, uint32_t d, uint32_t a) {
 
 static XpulpResult vector(uint32_t word, uint32_t d, uint32_t a, uint32_t b) {
     uint32_t funct7 = bits(word, 31, 25), funct3 = bits(word, 14, 12);
-    uint32_t byte_pair = (a & 0xFF) << 8 | (b & 0xFF);
     if (funct3 == 7) {
         return one_byte(word, d, a);
     }
@@ -102,9 +77,9 @@ static XpulpResult vector(uint32_t word, uint32_t d, uint32_t a, uint32_t b) {
     case 0x686:
         return binary((a & 0xFFFF0000) | b >> 16);
     case 0x6C1:
-        return into_rd(binary(with_field(d, 16, 16, byte_pair)));
+        return into_rd(binary(with_field(d, 16, 16, byte_pair(a, b))));
     case 0x701:
-        return into_rd(binary(with_field(d, 0, 16, byte_pair)));
+        return into_rd(binary(with_field(d, 0, 16, byte_pair(a, b))));
     }
     if (funct3 > 1 || funct7 % 4) {
         return UNKNOWN;
@@ -150,7 +125,6 @@ static XpulpResult scalar(uint32_t word, uint32_t d, uint32_t a, uint32_t b) {
         return funct3 == 2 ? into_rd(unary(with_field(d, n, width, a)))
                            : unary(field(a, n, width, funct3 == 0));
     }
-    int32_t bound = (int32_t)(1u << n >> 1) - 1;
     switch (funct7 << 4 | funct3) {
     case 0x020:
         return n ? UNKNOWN : unary((int32_t)a < 0 ? -a : a);
@@ -159,9 +133,9 @@ static XpulpResult scalar(uint32_t word, uint32_t d, uint32_t a, uint32_t b) {
     case 0x081:
         return n ? UNKNOWN : unary(a ? 31 - (uint32_t)__builtin_clz(a) : 32);
     case 0x0A1:
-        return n ? unary(clamp((int32_t)a, ~bound, bound)) : UNKNOWN;
+        return n ? unary(clip(a, n, true)) : UNKNOWN;
     case 0x0A2:
-        return n ? unary(clamp((int32_t)a, 0, bound)) : UNKNOWN;
+        return n ? unary(clip(a, n, false)) : UNKNOWN;
     case 0x0A5:
         return binary(clamp((int32_t)a, (int32_t)~b, (int32_t)b));
     case 0x0A6:
