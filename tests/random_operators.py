@@ -44,10 +44,11 @@ def _channels(builder, source, window):
     return builder.random.randint(1, max(1, min(builder.random.choice((6, 20, 130)), room)))
 
 
-def conv(builder, source, window=None, channels=None, bounds=None):
+def conv(builder, source, window=None, channels=None, bounds=None, depthwise=None):
     random, x, inputs = builder.random, builder.values[source], builder.shape(source)[0]
     window = window or random_window(builder, source, dilated=random.random() < 0.25)
-    depthwise = channels in (None, inputs) and random.random() < 0.3
+    if depthwise is None:
+        depthwise = channels in (None, inputs) and random.random() < 0.3
     outputs = inputs if depthwise else channels or _channels(builder, source, window)
     common = [n for n in range(1, inputs + 1) if not inputs % n and not outputs % n]
     groups = inputs if depthwise else random.choice([1, 1, 1, *common])
@@ -64,9 +65,12 @@ def conv(builder, source, window=None, channels=None, bounds=None):
     if random.random() < 0.15:
         gains *= builder.arrays.choice([-1, 1], outputs)
     # The quantiser takes a shift that fits 32 bits; NEMO takes any.
-    wanted = random.choice((None, None, 22, 24, 25, 26))
+    wanted = random.choice((None, None, 22, 23, 24, 25, 26))
     for shift in [wanted] if wanted else range(24, -1, -1):
         k = np.round(gains * 2**shift).astype(np.int64)
+        if wanted == 23:  # few bits in each factor, as a TFLite file gives
+            shed = np.log2(np.abs(k) + 1).astype(int).clip(min=10) - 10
+            k = k >> shed << shed
         b = ((sum(bounds) // 2 << shift) - k * sums.mean(axis=(0, 2, 3))).astype(np.int64)
         layer = Conv(builder.name, weights, window, Requant(k, b, shift, bounds), depthwise, fill)
         if layer.fits_32_bits(builder.tensors[source]):

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import random_operators
 from agreement import assert_build_agrees
 from deckpilot.codegen.build import build
 from deckpilot.codegen.manifest import Manifest
@@ -12,6 +13,7 @@ from deckpilot.graph import tail
 from deckpilot.graph.requant import Requant
 from deckpilot.graph.signature import Quantity, Signature
 from networks import conv, hard_images, pool, random_network
+from random_graphs import Builder
 
 SHAPE = (1, 12, 12)
 
@@ -82,11 +84,11 @@ def test_possible_overflow_is_refused(network, tmp_path):
         build(replace(network, layers=(risky, *network.layers[1:])), tmp_path / "out")
 
 
-@pytest.mark.parametrize("channels", [400, 224], ids=["weights alone", "with the code"])
-def test_too_large_for_l2_names_the_layer_and_leaves_nothing(tmp_path, channels):
-    network = random_network((1, 2, 2), [conv(256, 1), conv(channels)])
-    with pytest.raises(DeckpilotError, match=r"not fit L2.*[\d,]+ bytes are lacking.*'conv1'"):
-        build(network, tmp_path / "out")
+def test_too_large_for_l2_names_the_layer_and_leaves_nothing(tmp_path):
+    builder = Builder(0, (1, 200, 200))
+    dense = builder.network([random_operators.conv(builder, 0, random_operators.POINT, 16)])
+    with pytest.raises(DeckpilotError, match=r"not fit L2.*[\d,]+ bytes are lacking.*'layer0'"):
+        build(dense, tmp_path / "out")
     assert not list(tmp_path.iterdir())
 
 

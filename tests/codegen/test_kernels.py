@@ -5,10 +5,10 @@ from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from agreement import assert_build_agrees
-from deckpilot.codegen.kernels.conv import BLOCK_PIXELS
+from deckpilot.codegen.kernels.blocks import BLOCK_PIXELS
 from deckpilot.codegen.kernels.stem import StemKernel
 from deckpilot.codegen.layout import GROUP
-from deckpilot.codegen.plan import plan_memory
+from deckpilot.codegen.plan import plan_l1
 from deckpilot.codegen.stages import lower
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8.chip import CORES, L1_FREE_BYTES
@@ -92,7 +92,7 @@ def test_bands_and_weight_tiles(tmp_path_factory, rows, columns, channels, l1_li
     specs = [conv(12, 3), pool(), conv(channels, 3), pool(3, 1, 1), conv(channels + 3, 3, 2)]
     network = random_network(shape, specs)
     try:
-        plan_memory(lower(network), 64, l1_limit)
+        plan_l1(lower(network), 64, l1_limit)
     except DeckpilotError:
         assume(False)
     manifest = check(tmp_path_factory, shape, specs, l1_limit=l1_limit)
@@ -124,8 +124,8 @@ def test_unusual_shapes(tmp_path_factory, shape, specs, outputs):
     ids=["a whole sensor row", "a hidden layer of 9,216 inputs"],
 )
 def test_layers_too_large_for_two_slots_take_turns(tmp_path_factory, shape, specs):
-    plan = plan_memory(lower(random_network(shape, specs)), 64, L1_FREE_BYTES)
-    assert plan.stages[1].tiling.slots == 1
+    plan = plan_l1(lower(random_network(shape, specs)), 64, L1_FREE_BYTES)
+    assert plan[1].tiling.slots == 1
     check(tmp_path_factory, shape, specs)
 
 

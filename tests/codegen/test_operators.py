@@ -9,6 +9,7 @@ from deckpilot.codegen.stages import lower
 from deckpilot.graph.ops.operator import Operator
 from deckpilot.graph.ops.pixels import Pixels
 from deckpilot.graph.tensor import SUMS
+from deckpilot.graph.window import Padding, Window
 from random_graphs import Builder
 from random_operators import MAKERS, POINT, conv, head
 
@@ -24,6 +25,24 @@ def edges(kernel):
 def test_each_operator_has_a_general_kernel_and_a_random_maker():
     assert {kernel.OPERATORS for kernel in GENERAL} == {(kind,) for kind in Operator.KINDS.values()}
     assert set(MAKERS) == set(Operator.KINDS.values())
+
+
+SPECIAL_WINDOWS = {
+    "pointwise": (POINT, False),
+    "depthwise": (Window((3, 3), padding=Padding(1, 1, 1, 1)), True),
+}
+
+
+@pytest.mark.parametrize("name", SPECIAL_WINDOWS)
+def test_special_convolutions_at_the_edges_of_their_tile(name, tmp_path):
+    [kernel], builder, ends = [k for k in Kernel.ALL if name == k.NAME], Builder(1, (2, 16, 40)), []
+    for channels, rows, columns in edges(kernel):
+        source = conv(builder, builder.add(cropping(rows, columns), 0), POINT, channels)
+        window, depthwise = SPECIAL_WINDOWS[name]
+        ends.append(head(builder, conv(builder, source, window, depthwise=depthwise)))
+    network = builder.network(ends)
+    assert sum(type(stage.kernel) is kernel for stage in lower(network)) >= len(ends)
+    assert_all_agree(network, tmp_path)
 
 
 @pytest.mark.parametrize("kernel", GENERAL, ids=lambda kernel: kernel.NAME)

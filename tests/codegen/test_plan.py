@@ -5,7 +5,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from deckpilot.codegen.arena import Buffer, compact, place
-from deckpilot.codegen.plan import plan_memory
+from deckpilot.codegen.plan import MemoryPlan, plan_l1, plan_l2
 from deckpilot.codegen.stages import lower
 from deckpilot.errors import DeckpilotError
 from networks import conv, pool, random_network
@@ -20,6 +20,11 @@ layers = st.one_of(
     st.builds(conv, st.integers(1, 70), st.sampled_from([1, 3, 5]), st.integers(1, 2)),
     st.just(pool(3, 2, 1)),
 )
+
+
+def plan_memory(stages, tail_bytes, l1_limit, room=2**19):
+    planned = plan_l1(stages, tail_bytes, l1_limit)
+    return MemoryPlan(planned, plan_l2(planned, room, room))
 
 
 def assert_disjoint(placed, capacity):
@@ -55,7 +60,7 @@ def test_plans_fit_and_never_overlap(rows, columns, specs, l1_words):
     except DeckpilotError:
         assume(False)
     assert_disjoint(plan.l1_buffers, 4 * l1_words)
-    assert_disjoint(list(plan.l2_outputs.values()), plan.l2_scratch_bytes)
+    assert_disjoint(plan.l2.maps.l2_buffers, plan.l2.scratch_bytes)
     assert all(buffer.offset % 4 == 0 for buffer in plan.l1_buffers)
 
 

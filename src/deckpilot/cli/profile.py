@@ -35,4 +35,12 @@ def profile(
     print_table(
         ["layer", *ACTIVITIES], ([name, *(f"{n:,.0f}" for n in row)] for name, row in spent)
     )
+    moves = [(a.name, a.streamed_bytes, a.streaming_waits) for a in layers]
+    if streamed := sum(a.streamed_bytes for a in layers):
+        print("\nFlash and HyperRAM:")
+        moves.append(("total", streamed, sum(a.streaming_waits for a in layers)))
+        print_table(
+            ["layer", "bytes streamed", "cycles waited"],
+            ([name, f"{size:,}", f"{waited:,}"] for name, size, waited in moves if size or waited),
+        )
     print(f"\n{cycles / CLUSTER_MAX_HZ * 1e3:.2f} ms at {CLUSTER_MAX_HZ / 1e6:.0f} MHz, simulated.")

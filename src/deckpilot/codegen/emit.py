@@ -3,16 +3,19 @@
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from importlib.resources import files
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from deckpilot.codegen import weights_file
 from deckpilot.codegen.arena import Buffer
 from deckpilot.codegen.kernels import Reach
-from deckpilot.codegen.layout import GROUP, Layout
-from deckpilot.codegen.plan import MemoryPlan
+from deckpilot.codegen.layout import GROUP, WORD, Layout
+from deckpilot.codegen.plan import Memory, MemoryPlan
+from deckpilot.codegen.plan.chunks import first_ticks
+from deckpilot.codegen.plan.maps import OUTPUT, Port
 from deckpilot.codegen.stages import THE_IMAGE
 from deckpilot.codegen.tail_source import TailSource
 from deckpilot.codegen.tiling import Tiling
@@ -23,9 +26,9 @@ from deckpilot.graph.tensor import Grid
 
 _GENERATED = (
     *("network.h", "network.c", "network_items.h"),
-    *("network_weights.c", "network_kernels.S"),
+    *("network_weights.c", "network_kernels.S", "network_external.c"),
 )
-_COPIED = ("network_stage.h", "network_float.h", "network_isa.h", "bench.c")
+_COPIED = ("network_stage.h", "network_external.h", "network_float.h", "network_isa.h", "bench.c")
 
 Fields = Mapping[str, object]
 
@@ -52,7 +55,7 @@ def emit_sources(network: Network, plan: MemoryPlan, tail: TailSource) -> dict[s
         keep_trailing_newline=True,
     )
     templates.filters |= {"comment": comment_text, "quantities": _quantities, "words": _words}
-    kernels = [planned.tiling.stage.kernel for planned in plan.stages]
+    kernels = [planned.tiling.cut.kernel for planned in plan.stages]
     results = {
         index: (f"{kernels[index].output.dtype.name}_t", planned.resident_output)
         for index, planned in enumerate(plan.stages)
@@ -65,6 +68,7 @@ def emit_sources(network: Network, plan: MemoryPlan, tail: TailSource) -> dict[s
         "stages": [_stage_text(plan, index, symbols) for index in range(len(plan.stages))],
         "items": list(dict.fromkeys(kernel.ITEM for kernel in kernels)),
         "most_inputs": max(len(kernel.inputs) for kernel in kernels),
+        "external": _external(plan),
         "tail": tail,
         "results": results,
         "floats_offset": results and results[len(plan.stages) - 1][1].end - tail.l1_bytes,
@@ -75,6 +79,22 @@ def emit_sources(network: Network, plan: MemoryPlan, tail: TailSource) -> dict[s
     return generated | copied | library_headers()
 
 
+def _external(plan: MemoryPlan) -> Fields:
+    l2, weights = plan.l2, weights_file.external_weights(plan)
+    return {
+        "mark": weights_file.MARK,
+        "factor": weights_file.CHECKSUM_FACTOR,
+        "checksum": weights_file.checksum(weights),
+        "kept_bytes": 0 if l2.are_loaded else l2.kept_bytes,
+        "weight_bytes": len(weights),
+        "band_slots": max((2 * (number - OUTPUT + 1) for _, number in l2.maps.slots), default=0),
+        "chunks": [
+            (l2.weight_offsets[c.stage] + c.place.start, c.offset, len(c.place), c.free_from)
+            for c in l2.streaming.chunks
+        ],
+    }
+
+
 def _map(network: Network, plan: MemoryPlan, tensor: int) -> Fields:
     stages = [planned.tiling.stage for planned in plan.stages]
     index = [stage.last_layer + 1 for stage in stages].index(tensor)
@@ -82,7 +102,7 @@ def _map(network: Network, plan: MemoryPlan, tensor: int) -> Fields:
     return {
         "name": stages[index].name,
         "layout": stages[index].output,
-        "offset": plan.l2_outputs[index].offset,
+        "offset": plan.home(index)[1].offset,
         "scales": [f"{scale!s}f" for scale in grid.scale.astype(np.float32)],
         "zeros": grid.zero.tolist(),
     }
@@ -108,10 +128,10 @@ def _words(data: bytes) -> str:
 
 def _stage_text(plan: MemoryPlan, index: int, symbols: dict[str, str]) -> _StageText:
     """`symbols` names the earlier stages' kernels, by their code. Layers alike share one."""
-    tiling = plan.stages[index].tiling
-    stage, kernel = tiling.stage, tiling.stage.kernel
+    cut = plan.stages[index].tiling.cut
+    stage, kernel = cut.stage, cut.kernel
     shapes = ("x".join(map(str, layout.shape)) for layout in (stage.input, stage.output))
-    summary = f"{' to '.join(shapes)}, {tiling.bands} band(s) x {tiling.tiles} weight tile(s)"
+    summary = f"{' to '.join(shapes)}, {cut.bands} band(s) x {cut.tiles} weight tile(s)"
     fields = {name: _initialiser(v) for name, v in _stage_fields(plan, index).items() if v}
     words = re.findall("[A-Za-z0-9]+", stage.name)
     own, code = "_".join(["network", str(index), *words])[:48], kernel.assembly("kernel")
@@ -128,13 +148,13 @@ def _stage_text(plan: MemoryPlan, index: int, symbols: dict[str, str]) -> _Stage
 def _stage_fields(plan: MemoryPlan, index: int) -> Fields:
     """The members of `stage_t`."""
     planned = plan.stages[index]
-    tiling, stage = planned.tiling, planned.tiling.stage
-    kernel = stage.kernel
+    tiling, cut = planned.tiling, planned.tiling.cut
+    stage, kernel = cut.stage, cut.kernel
     inputs = [
-        _geometry(layout) | {"down": _window(reach)} | _home(plan, giver, _slots(tiling, bands))
-        for layout, reach, giver, bands in zip(
-            kernel.inputs, kernel.reaches, stage.sources, planned.input_bands, strict=True
-        )
+        _geometry(kernel.inputs[n])
+        | {"down": _window(kernel.reaches[n])}
+        | _home(plan, giver, (index, n), _slots(tiling, planned.input_bands[n]))
+        for n, giver in enumerate(stage.sources)
     ]
     if kernel.fill:
         inputs[0]["fill"] = (
@@ -143,12 +163,12 @@ def _stage_fields(plan: MemoryPlan, index: int) -> Fields:
     prefetch = next(
         (s.weights[0] for s in plan.stages[index + 1 : index + 2] if s.is_prefetched), None
     )
-    output = _home(plan, index, _slots(tiling, planned.output_bands))
+    output = _home(plan, index, (index, OUTPUT), _slots(tiling, planned.output_bands))
     weights: dict[str, object] = {
-        "l2": f"network_weights_{index}" if stage.weights else None,
+        "source": stage.weights and _weights_source(plan, index),
         "groups": stage.groups,
         "group_bytes": len(stage.weights) // stage.groups,
-        "tile_groups": tiling.tile_groups,
+        "tile_groups": cut.tile_groups,
         "bytes_per_row": stage.input.row_bytes * GROUP * stage.shares_input,
         "l1": _slots(tiling, planned.weights),
         "prefetched": planned.is_prefetched,
@@ -159,14 +179,35 @@ def _stage_fields(plan: MemoryPlan, index: int) -> Fields:
         "across": _window(kernel.across),
         "weights": weights,
         "next_weights": prefetch
-        and {"l2": f"network_weights_{index + 1}", "l1": prefetch.offset, "bytes": prefetch.size},
+        and {
+            "source": _weights_source(plan, index + 1),
+            "l1": prefetch.offset,
+            "bytes": prefetch.size,
+        },
         "rows": stage.rows,
-        "band_rows": tiling.band_rows,
-        "row_parts": tiling.row_parts,
-        "is_shared_whole": kernel.IS_SHARED_WHOLE,
+        "band_rows": cut.band_rows,
+        "band_parts": kernel.band_parts,
+        "row_parts": kernel.row_parts(cut.band_rows),
+        **_ticks(plan, index),
         "lead_items": tiling.lead_items(prefetch.size if prefetch else 0),
         "is_serial": tiling.slots == 1,
     }
+
+
+def _weights_source(plan: MemoryPlan, index: int) -> Fields:
+    if stream := plan.l2.streaming.streams.get(index):
+        return asdict(stream)
+    if plan.l2.are_loaded:
+        return {"l2": f"network_weights_{index}"}
+    return {"l2": f"network_kept_weights + {plan.l2.weight_offsets[index] // WORD}"}
+
+
+def _ticks(plan: MemoryPlan, index: int) -> Fields:
+    if not (chunks := plan.l2.streaming.chunks):
+        return {}
+    before, tick = [0, *first_ticks(plan.stages)][index : index + 2]
+    frees_l2 = not index or any(before < chunk.free_from <= tick for chunk in chunks)
+    return {"first_tick": tick, "frees_l2": frees_l2}
 
 
 def _slots(tiling: Tiling, buffers: Sequence[Buffer]) -> list[int]:
@@ -188,12 +229,17 @@ def _window(reach: Reach) -> dict[str, object]:
     return dict(reach._asdict(), divisor=reach.divisor if reach.divisor > 1 else 0)
 
 
-def _home(plan: MemoryPlan, producer: int, slots: list[int]) -> dict[str, object]:
+def _home(plan: MemoryPlan, producer: int, port: Port, slots: list[int]) -> dict[str, object]:
     if producer == THE_IMAGE:
         return {"is_image": True, "l1": slots}
-    if resident := plan.stages[producer].resident_output:
-        return {"l1": [resident.offset]}
-    return {"l2": f"l2_scratch + {plan.l2_outputs[producer].offset}", "l1": slots}
+    memory, buffer = plan.home(producer)
+    if memory is Memory.L1:
+        return {"l1": [buffer.offset]}
+    if memory is Memory.L2:
+        return {"l2": f"l2_scratch + {buffer.offset}", "l1": slots}
+    passage = plan.l2.maps.slots[port]
+    in_ram = {"ram": buffer.offset, "ram_slot_bytes": passage.size // 2}
+    return in_ram | {"l2": f"l2_scratch + {passage.offset}", "l1": slots}
 
 
 def _initialiser(value: object) -> str:

@@ -22,6 +22,11 @@ def round_up(value: int, multiple: int) -> int:
     return ceil_div(value, multiple) * multiple
 
 
+def share(total: int, parts: int, part: int) -> range:
+    """As in `network_stage.h`."""
+    return range(total * part // parts, total * (part + 1) // parts)
+
+
 def pad_axis(array: NDArray[Any], axis: int, length: int) -> NDArray[Any]:
     """`array` with zeros appended along `axis`, up to `length`."""
     widths = [(0, 0)] * array.ndim
@@ -69,9 +74,8 @@ class Layout:
     def plane_bytes(self) -> int:
         return self.pixel_bytes * self.shape.width
 
-    @property
-    def dot_product(self) -> str:
-        return "pv_sdotsp_b" if self.bounds.low < 0 else "pv_sdotusp_b"
+    def dot_product(self, *, adds: bool = True) -> str:
+        return f"pv_{'s' * adds}dot{'sp' if self.bounds.low < 0 else 'usp'}_b"
 
     @property
     def dtype(self) -> np.dtype[Any]:

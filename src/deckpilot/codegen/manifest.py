@@ -8,6 +8,7 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.files import FolderKind
 
 MANIFEST_FILE, MODEL_FILE, BENCH_FILE = "build.json", "model.onnx", "bench.elf"
+WEIGHTS_FILE = "network_weights.bin"
 FORMAT_VERSION = 2
 BUILD_FOLDER = FolderKind(
     "build",
@@ -26,8 +27,9 @@ class StageRecord:
     l1_bytes: int  # in use at the stage's fullest moment
     bands: int
     tiles: int
-    output_memory: str  # "L1": the caller's area; "L2": the network's scratch array
+    output_memory: str  # "L1": the caller's area; "L2": the network's scratch array; or "RAM"
     output_offset: int
+    streamed_bytes: int = 0  # to and from the external memory, in each run
 
 
 @dataclass(frozen=True)

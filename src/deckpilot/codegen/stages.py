@@ -6,17 +6,16 @@ from functools import cached_property
 from deckpilot.codegen.kernels import Kernel, Site
 from deckpilot.codegen.kernels.pool import PoolKernel
 from deckpilot.codegen.layout import Layout
-from deckpilot.gap8.chip import CORES, L2_BYTES
+from deckpilot.gap8.chip import CORES
 from deckpilot.graph.ir import IMAGE_TENSOR, Network
 from deckpilot.graph.ops.pool import MaxPool
 from deckpilot.graph.window import Window
 
 THE_IMAGE = -1  # in place of the stage that gives an input
 NO_LAYER = -1  # for a stage that only prepares another's input
-_ROOMY_WEIGHT_BYTES = L2_BYTES // 2  # past this, depthwise layers give up speed for room
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LayerStage:
     name: str
     last_layer: int  # the network's layer whose output this stage gives
@@ -55,19 +54,26 @@ class LayerStage:
         return self.kernel.groups
 
     @cached_property
+    def tap_rows(self) -> tuple[int, ...]:
+        """For each of its rows, those of the input that it reads."""
+        reach, height = self.kernel.reaches[0], self.input.shape.height
+        tops = map(reach.first, range(self.rows))
+        if self.reads_image:
+            return (reach.size,) * self.rows
+        return tuple(min(top + reach.size, height) - max(top, 0) for top in tops)
+
+    @cached_property
     def weights(self) -> bytes:
         return self.kernel.weights()
 
 
 def lower(network: Network, *, fuse: bool = True) -> list[LayerStage]:
-    stages = _Lowering(network, fuse, is_short_of_room=False).stages
-    is_roomy = sum(len(stage.weights) for stage in stages) <= _ROOMY_WEIGHT_BYTES
-    return stages if is_roomy else _Lowering(network, fuse, is_short_of_room=True).stages
+    return _Lowering(network, fuse).stages
 
 
 class _Lowering:
-    def __init__(self, network: Network, fuse: bool, is_short_of_room: bool) -> None:
-        self.network, self.is_short_of_room = network, is_short_of_room
+    def __init__(self, network: Network, fuse: bool) -> None:
+        self.network = network
         self.stages: list[LayerStage] = []
         self._givers = {IMAGE_TENSOR: THE_IMAGE}  # the stage that gives each tensor
         self._image_copy: int | None = None
@@ -88,7 +94,7 @@ class _Lowering:
             return False
         inputs, reads_image = tuple(network.tensors[n] for n in sources), IMAGE_TENSOR in sources
         output = network.tensors[chain[-1] + 1]
-        site = Site(layers, inputs, output, reads_image and kind.READS_IMAGE, self.is_short_of_room)
+        site = Site(layers, inputs, output, reads_image and kind.READS_IMAGE)
         if not (kernels := kind.chosen(site)):
             return False
         name = " + ".join(layer.name for layer in layers)
@@ -108,7 +114,7 @@ class _Lowering:
             return self._givers[tensor]
         if self._image_copy is None:
             image, copy = self.network.tensors[tensor], MaxPool("image", Window((1, 1)))
-            [kernel] = PoolKernel.chosen(Site((copy,), (image,), image, True, False))
+            [kernel] = PoolKernel.chosen(Site((copy,), (image,), image, True))
             self._image_copy = len(self.stages)
             self.stages.append(LayerStage(copy.name, NO_LAYER, 0, kernel, (THE_IMAGE,)))
         return self._image_copy

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot.codegen.layout import GROUP, dense_results
-from deckpilot.codegen.manifest import BENCH_FILE, MODEL_FILE, Manifest
+from deckpilot.codegen.manifest import BENCH_FILE, MODEL_FILE, WEIGHTS_FILE, Manifest
+from deckpilot.codegen.plan import Memory
 from deckpilot.codegen.stages import NO_LAYER, lower
 from deckpilot.errors import DeckpilotError
 from deckpilot.files import changed_files, has_record
@@ -40,19 +41,28 @@ class Bench:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.manifest = Manifest.load(folder)
-        for name in changed_files(folder, (MODEL_FILE, BENCH_FILE)):
+        for name in changed_files(folder, (MODEL_FILE, BENCH_FILE, WEIGHTS_FILE)):
             raise self._foreign(name)
         self.model = load_onnx(folder / MODEL_FILE)
         self.signature = signature_of(self.model)
         self.program = Program.load(folder / BENCH_FILE)
         # Far above the slowest kernel, so only a program that hangs reaches it.
-        self.cycle_limit = 50_000_000 + 20 * self.manifest.macs
+        moved = sum(stage.weight_bytes + stage.streamed_bytes for stage in self.manifest.stages)
+        self.cycle_limit = 50_000_000 + 20 * (self.manifest.macs + moved)
         if not has_record(folder):
             self._check_by_running()
 
     @cached_property
     def network(self) -> Network:
         return network_from_onnx(self.model)
+
+    @cached_property
+    def _weights(self) -> bytes:
+        """What the program expects in flash."""
+        path = self.folder / WEIGHTS_FILE
+        return (
+            path.read_bytes() if "network_start" in self.program.symbols and path.exists() else b""
+        )
 
     def _check_by_running(self) -> None:
         """For a folder without a record of its files."""
@@ -67,7 +77,8 @@ class Bench:
 
     def run(self, image: Image, states: States, *, gvsoc: bool = False) -> RunResult:
         if gvsoc:
-            return self._parse(run_on_gvsoc(self.program, self._inputs(image, states)), states)
+            console = run_on_gvsoc(self.program, self._inputs(image, states), self._weights)
+            return self._parse(console, states)
         simulator = self.start(image, states)
         simulator.run(cycle_limit=self.cycle_limit)
         return self._parse(simulator.console, states)
@@ -79,6 +90,8 @@ class Bench:
 
     def start(self, image: Image, states: States) -> Simulator:
         simulator = Simulator(self.program)
+        if self._weights:
+            simulator.write_flash(0, self._weights)
         if not self.manifest.is_hardened:
             simulator.be_lenient()
         for address, data in self._inputs(image, states).items():
@@ -107,9 +120,12 @@ class Bench:
         pauses = self.stage_starts(simulator)
         next(pauses)
         for stage, record, _ in zip(stages, self.manifest.stages, pauses, strict=True):
-            in_l1 = record.output_memory == "L1"
-            base = chip.L1_FREE_BASE if in_l1 else self._address("l2_scratch")
-            data = simulator.read(base + record.output_offset, stage.output_bytes)
+            memory, address = record.output_memory, record.output_offset
+            if memory == Memory.RAM:
+                data = simulator.read_external(address, stage.output_bytes)
+            else:
+                address += chip.L1_FREE_BASE if memory == Memory.L1 else self._address("l2_scratch")
+                data = simulator.read(address, stage.output_bytes)
             if stage.shares_input:
                 by_core = np.frombuffer(data, "<i4").reshape(-1, chip.CORES, GROUP)
                 data = by_core.sum(axis=1, dtype="<i4").tobytes()

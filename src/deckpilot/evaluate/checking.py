@@ -7,10 +7,9 @@ from pathlib import Path
 from onnx import ModelProto
 
 from deckpilot.choices import Camera, View
-from deckpilot.codegen.build import BuildOptions, plan_build
+from deckpilot.codegen.build import BuildOptions, Draft
 from deckpilot.codegen.layout import WORD
 from deckpilot.codegen.plan import MemoryPlan
-from deckpilot.codegen.tail_source import TailSource
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_model
 from deckpilot.firmware.config import frame_fits_scratch, frame_of, unsuitabilities
@@ -24,8 +23,8 @@ from deckpilot.graph.onnx.file import is_integer_model, signature_of
 from deckpilot.graph.onnx.read import network_from_onnx
 from deckpilot.quantize.calibration import sketched
 
-# Measured on builds: the application's code and variables, and what describes and drives a stage.
-_APP_LOADED_BYTES, _APP_VARIABLE_BYTES, _STAGE_BYTES = 22_000, 7_500, 180
+# Measured on builds: the application's code and variables.
+_APP_LOADED_BYTES, _APP_VARIABLE_BYTES = 22_000, 7_500
 
 
 @dataclass(frozen=True)
@@ -64,10 +63,11 @@ def check(
     except DeckpilotError as error:
         return CheckResult([*(_listed(error) or [str(error)]), *problems])
     try:
-        plan, tail = plan_build(network, options, is_hasty=True)
+        draft = Draft.of(network, options, is_hasty=True)
+        plan = draft.plan(options)
     except DeckpilotError as error:
         return CheckResult([str(error), *problems], network.macs)
-    loaded, l2_bytes = _image_sizes(network, plan, tail)
+    loaded, l2_bytes = _image_sizes(draft, plan)
     for what, needed, room in (
         ("weights and code", loaded, chip.BOOTLOADER_L2_LIMIT - chip.L2_BASE),
         ("weights, code, maps and camera frame", l2_bytes, chip.L2_BYTES),
@@ -77,9 +77,8 @@ def check(
                 f"the flash image's {what} take about {needed:,} bytes, and {room:,} fit; "
                 "use fewer channels or a smaller input"
             )
-    cycles = sum(planned.cycles for planned in plan.stages)
     return CheckResult(
-        problems, network.macs, cycles, plan.l1_bytes, l2_bytes, signature.image_shape[0] == 3
+        problems, network.macs, plan.cycles, plan.l1_bytes, l2_bytes, signature.image_shape[0] == 3
     )
 
 
@@ -90,20 +89,15 @@ def _network(model: ModelProto, scaling: InputScaling) -> Network:
     return sketched(read_graph(model))
 
 
-def _image_sizes(network: Network, plan: MemoryPlan, tail: TailSource) -> tuple[int, int]:
+def _image_sizes(draft: Draft, plan: MemoryPlan) -> tuple[int, int]:
     """The bytes that the bootloader loads, and all that the program takes of L2."""
-    stages = [planned.tiling.stage for planned in plan.stages]
-    lines = sum(code.count("\n") for code in {stage.kernel.assembly("kernel") for stage in stages})
-    loaded = _APP_LOADED_BYTES + WORD * lines
-    loaded += sum(len(stage.weights) + _STAGE_BYTES for stage in stages)
-    loaded += WORD * sum(map(len, tail.constants.values())) + _STAGE_BYTES * sum(
-        map(len, tail.rounds)
-    )
-    signature, scratch = network.signature, plan.l2_scratch_bytes
+    network, l2 = draft.network, plan.l2
+    loaded = _APP_LOADED_BYTES + draft.code_bytes + l2.kept_bytes * l2.are_loaded
+    signature, scratch = network.signature, l2.scratch_bytes
     frame = 0 if frame_fits_scratch(network, scratch) else math.prod(frame_of(signature) or (0,))
     floats = 0 if network.is_dense else WORD * len(signature.outputs)
     variables = _APP_VARIABLE_BYTES + math.prod(signature.image_shape) + floats
-    return loaded, loaded + variables + scratch + frame
+    return loaded, loaded + variables + scratch + frame + l2.kept_bytes * (not l2.are_loaded)
 
 
 def _listed(error: BaseException | None) -> list[str]:

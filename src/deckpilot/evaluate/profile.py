@@ -28,6 +28,8 @@ class LayerProfile:
     weight_bytes: int
     l1_bytes: int
     activity: dict[str, float]  # the average core's cycles by what it did; they add up to `cycles`
+    streamed_bytes: int = 0  # to and from the external memory
+    streaming_waits: int = 0  # the cycles, among `cycles`, for which core 0 waited for those
 
     @property
     def macs_per_cycle(self) -> float:
@@ -43,12 +45,28 @@ def profile(folder: Path) -> list[LayerProfile]:
     bench.run_to(simulator, "bench_stop_timer")
     marks.append((simulator.cycles, simulator.counters()))
 
-    sizes = [(s.name, s.macs, s.weight_bytes, s.l1_bytes) for s in bench.manifest.stages]
-    layers = []
-    for (name, macs, weight_bytes, l1_bytes), ((start, before), (end, after)) in zip(
-        [*sizes, ("float tail", 0, 0, 0)], pairwise(marks), strict=True
+    waits, layers = _external_waits(bench), []
+    sizes = [
+        (s.name, s.macs, s.weight_bytes, s.l1_bytes, s.streamed_bytes)
+        for s in bench.manifest.stages
+    ]
+    for (name, macs, weights, l1, streamed), ((start, before), (end, after)) in zip(
+        [*sizes, ("float tail", 0, 0, 0, 0)], pairwise(marks), strict=True
     ):
         counted = asdict(after - before)
         spent = {name: sum(counted[n] for n in parts) / CORES for name, parts in ACTIVITIES.items()}
-        layers.append(LayerProfile(name, end - start, macs, weight_bytes, l1_bytes, spent))
+        waited = sum(len(wait) for wait in waits if start <= wait.start < end)
+        layers.append(LayerProfile(name, end - start, macs, weights, l1, spent, streamed, waited))
     return layers
+
+
+def _external_waits(bench: Bench) -> list[range]:
+    """In cycles. They come from a run of their own, which takes the same course."""
+    if "network_wait_begins" not in bench.program.symbols:
+        return []
+    simulator, waits = bench.start(*bench.sample_inputs()), []
+    while not simulator.run(bench.cycle_limit, bench.program.symbols["network_wait_begins"]):
+        began = simulator.cycles
+        bench.run_to(simulator, "network_wait_ends")
+        waits.append(range(began, simulator.cycles))
+    return waits

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from deckpilot.choices import Camera
-from deckpilot.codegen.build import NETWORK_SOURCES, BuildOptions, write_build
+from deckpilot.codegen.build import NETWORK_SOURCES, BuildOptions, Draft, write_build
 from deckpilot.codegen.manifest import BUILD_FOLDER, Manifest
 from deckpilot.files import replacing_folder
 from deckpilot.firmware.config import (
@@ -41,14 +41,14 @@ def build(
     Any other failure raises, and leaves the folder as it was.
     """
     with replacing_folder(folder, BUILD_FOLDER) as staging:
-        (manifest, scratch_bytes), reason = write_build(network, staging, options), None
+        (manifest, plan), reason = write_build(Draft.of(network, options), staging, options), None
         manifest = replace(manifest, sees_grey=sees_grey(network.signature, camera))
         manifest.save(staging)
         if can_follow(network.signature):
             write_app(staging / STM32_FOLDER)
         try:
             check_runnable(network.signature, camera)
-            _write_firmware(network, staging, scratch_bytes)
+            _write_firmware(network, staging, plan.l2.scratch_bytes)
         except (UnsuitableModelError, L2OverflowError, BootloaderLimitError) as error:
             reason = str(error).replace(f"{staging}/", "")
             (staging / PROGRAM_FILE).unlink(missing_ok=True)

@@ -2,6 +2,7 @@
  * cycles and outputs. It is also the smallest example of calling the network.
  */
 #include "gap8_cluster.h"
+#include "gap8_external.h"
 #include "gap8_runtime.h"
 #include "network.h"
 
@@ -39,6 +40,11 @@ static void report(const char *name, uint32_t value) {
 
 int main(void) {
     gap8_cluster_start();
+#if NETWORK_IS_EXTERNAL
+    gap8_external_start();
+    if (!network_start())
+        return 1;
+#endif
     gap8_cluster_run(infer, gap8_l1_free());
     gap8_cluster_run(infer, gap8_l1_free());
     report("cycles ", cycles);

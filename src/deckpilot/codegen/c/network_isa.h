@@ -3,7 +3,7 @@
 
     .option norvc /* hardware loops want whole, aligned instructions */
 
-    .irp n, 1,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
+    .irp n, 1,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
     .set .Lx\n, \n
     .endr
 
@@ -33,6 +33,11 @@
     encode 0xA8001057, \rd, \rs1, \rs2
 .endm
 
+/* rd = the signed bytes of rs1 . the signed bytes of rs2 */
+.macro pv_dotsp_b rd, rs1, rs2
+    encode 0x98001057, \rd, \rs1, \rs2
+.endm
+
 /* rd += the signed bytes of rs1 . the signed bytes of rs2 */
 .macro pv_sdotsp_b rd, rs1, rs2
     encode 0xB8001057, \rd, \rs1, \rs2
@@ -46,6 +51,11 @@
 /* Each byte of rd = the larger of the unsigned bytes of rs1 and rs2 */
 .macro pv_maxu_b rd, rs1, rs2
     encode 0x38001057, \rd, \rs1, \rs2
+.endm
+
+/* Each byte of rs2 picks that byte of rd from rd's own, 0 to 3, or from those of rs1, 4 to 7 */
+.macro pv_shuffle2_b rd, rs1, rs2
+    encode 0xC8001057, \rd, \rs1, \rs2
 .endm
 
 /* Bytes 1 and 0 of rd = rs1 and rs2 */
@@ -71,9 +81,14 @@
     encode 0x04004033, \rd, \rs1, \rs2
 .endm
 
-/* rd = (rs1 + rs2) >> shift, unsigned */
-.macro p_addun rd, rs1, rs2, shift
-    encode 0x8000205B|(\shift<<25), \rd, \rs1, \rs2
+/* rd = (rd + rs1) >> rs2 */
+.macro p_addnr rd, rs1, rs2
+    encode 0x4000205B, \rd, \rs1, \rs2
+.endm
+
+/* rd = rs1, limited to 0..rs2 */
+.macro p_clipur rd, rs1, rs2
+    encode 0x14006033, \rd, \rs1, \rs2
 .endm
 
 /* rd = rs1, limited to -128..127 */
@@ -93,11 +108,11 @@
 
 /* Each loads or stores at pointer, then adds step to it. */
 .macro load_next width, rd, pointer, step
-    .word 0x0B | (\width << 12) | (.L\rd << 7) | (.L\pointer << 15) | (\step << 20)
+    .word 0x0B | (\width << 12) | (.L\rd << 7) | (.L\pointer << 15) | ((\step & 0xFFF) << 20)
 .endm
 
 .macro store_next width, rs, pointer, step
-    .word 0x2B | (\width << 12) | (.L\pointer << 15) | (.L\rs << 20) | ((\step & 31) << 7) | ((\step >> 5) << 25)
+    .word 0x2B | (\width << 12) | (.L\pointer << 15) | (.L\rs << 20) | ((\step & 31) << 7) | (((\step >> 5) & 0x7F) << 25)
 .endm
 
 .macro p_lw r, pointer, step
@@ -110,6 +125,10 @@
 
 .macro p_lbu r, pointer, step
     load_next 4, \r, \pointer, \step
+.endm
+
+.macro p_lhu r, pointer, step
+    load_next 5, \r, \pointer, \step
 .endm
 
 .macro p_sw r, pointer, step

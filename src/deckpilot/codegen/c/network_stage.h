@@ -4,6 +4,8 @@
  * weights, while the DMA fills the other slots for the next step. Only core 0 issues DMA, since
  * several cores doing so can deadlock the chip.
  *
+ * Weights in flash and tensors in HyperRAM pass through L2 on their way: see network_external.h.
+ *
  * Everything here is inlined into a function that passes a constant stage_t, so the compiler keeps
  * only what that stage needs. STAGE_INPUTS, the most inputs of any stage, is defined before this.
  */
@@ -14,6 +16,7 @@
 #include <stdint.h>
 
 #include "gap8_cluster.h"
+#include "network_external.h"
 
 #ifndef __OPTIMIZE__
 #error "Compile network.c with -O2 or -Os: unoptimised, its stages overflow the cores' stacks."
@@ -44,11 +47,20 @@ typedef struct {
     bool is_image;       /* lies with the caller; in L1 it gets its padding as a border */
     const uint8_t *fill; /* that border's value for each channel, if it is not 0 */
     uint8_t *l2;         /* its home, if it is too large to stay in L1 */
-    int l1[2];           /* where it lies in L1, or the two slots that its bands pass through */
+    int ram_slot_bytes;  /* if its home is in HyperRAM; `l2` is then two slots of this size */
+    uint32_t ram;
+    int l1[2]; /* where it lies in L1, or the two slots that its bands pass through */
 } tensor_t;
 
+/* Weights lie in L2, or come from flash in chunks of some tiles each. */
 typedef struct {
     const uint32_t *l2;
+    int chunk_tiles, first_chunk;
+    int band_chunks; /* if they come again for each band */
+} source_t;
+
+typedef struct {
+    source_t source;
     int groups, group_bytes, tile_groups;
     int bytes_per_row; /* a dense head's weights are also cut into bands */
     int l1[2];
@@ -56,7 +68,7 @@ typedef struct {
 } weights_t;
 
 typedef struct {
-    const uint32_t *l2;
+    source_t source;
     int l1, bytes;
 } prefetch_t;
 
@@ -65,11 +77,13 @@ typedef struct {
     window_t across;
     weights_t weights;
     prefetch_t next_weights;
-    int rows, band_rows;  /* of the output; for a dense head, of the input */
-    int row_parts;        /* a row is cut into this many items, or into one per group if 0 */
-    bool is_shared_whole; /* the band as a whole is cut into row_parts items instead */
-    int lead_items;       /* that core 0 computes before it starts a step's transfers */
-    bool is_serial;       /* L1 has room for one slot of each kind, so transfers wait their turn */
+    int rows, band_rows; /* of the output; for a dense head, of the input */
+    int band_parts;      /* that take the place of a band's rows, unless 0 */
+    int row_parts;       /* a row is cut into this many items, or into one per group if 0 */
+    int first_tick;      /* of the chunks' schedule */
+    bool frees_l2;       /* for chunks, as it starts */
+    int lead_items;      /* that core 0 computes before it starts a step's transfers */
+    bool is_serial;      /* L1 has room for one slot of each kind, so transfers wait their turn */
 } stage_t;
 
 typedef struct {
@@ -154,19 +168,62 @@ INLINE range_t stored_rows(const stage_t *stage, const tensor_t *input, int band
     return input->is_image ? rows : clipped(rows, input->rows);
 }
 
+/* Where a step's weights lie in L2. It waits for any that are on their way from flash. */
+INLINE const uint8_t *tile_in_l2(const stage_t *stage, unsigned step) {
+    const weights_t *weights = &stage->weights;
+    const source_t *source = &weights->source;
+    const unsigned band = step / tile_count(stage), tile = step % tile_count(stage);
+    const int tile_bytes = weights->tile_groups * weights->group_bytes;
+    if (!source->chunk_tiles)
+        return (const uint8_t *)source->l2 + tile * tile_bytes +
+               band * stage->band_rows * weights->bytes_per_row;
+    const int chunk = source->first_chunk + band * source->band_chunks + tile / source->chunk_tiles;
+    return network_await_chunk(chunk, stage->first_tick + step) +
+           tile % source->chunk_tiles * tile_bytes;
+}
+
 INLINE void fetch_weights(const stage_t *stage, const run_t *run, unsigned step) {
     const weights_t *weights = &stage->weights;
     const range_t groups = piece(weights->groups, weights->tile_groups, step % tile_count(stage));
-    const uint8_t *source = (const uint8_t *)weights->l2 + groups.first * weights->group_bytes;
     int bytes = groups.count * weights->group_bytes;
     int most = weights->tile_groups * weights->group_bytes;
     if (weights->bytes_per_row) {
         const range_t rows = piece(stage->rows, stage->band_rows, step / tile_count(stage));
-        source += rows.first * weights->bytes_per_row;
         bytes = rows.count * weights->bytes_per_row;
         most = stage->band_rows * weights->bytes_per_row;
     }
-    gap8_dma_copy(GAP8_DMA_TO_L1, slot(run, weights->l1, step), source, bytes, most);
+    gap8_dma_copy(GAP8_DMA_TO_L1, slot(run, weights->l1, step), tile_in_l2(stage, step), bytes,
+                  most);
+}
+
+INLINE void fetch_next_weights(const stage_t *stage, const run_t *run, unsigned last_step) {
+    const prefetch_t *next = &stage->next_weights;
+    const void *source = next->source.l2;
+    if (next->source.chunk_tiles)
+        source = network_await_chunk(next->source.first_chunk, stage->first_tick + last_step + 1);
+    gap8_dma_copy(GAP8_DMA_TO_L1, run->l1 + next->l1, source, next->bytes, next->bytes);
+}
+
+/* Where some rows lie in L2. A tensor in HyperRAM has them there only as a band passes. */
+INLINE uint8_t *rows_in_l2(const tensor_t *tensor, range_t rows, int band) {
+    const int slot_bytes = tensor->ram_slot_bytes;
+    return tensor->l2 + (slot_bytes ? (band & 1) * slot_bytes : rows.first * tensor->row_bytes);
+}
+
+/* Port 0 is the output, and the inputs follow. */
+INLINE void move_band(const tensor_t *tensor, int port, range_t rows, int band) {
+    network_move_band(2 * port + (band & 1), tensor->ram + rows.first * tensor->row_bytes,
+                      rows_in_l2(tensor, rows, band), rows.count * tensor->row_bytes);
+}
+
+/* Waits for this band's rows from HyperRAM, and asks for the next band's. */
+INLINE void await_rows(const stage_t *stage, int n, int band) {
+    const tensor_t *input = &stage->inputs[n];
+    if (band == 0)
+        move_band(input, 1 + n, stored_rows(stage, input, 0), 0);
+    if (band + 1 < band_count(stage))
+        move_band(input, 1 + n, stored_rows(stage, input, band + 1), band + 1);
+    network_await_band(2 * (1 + n) + (band & 1));
 }
 
 INLINE void fetch_rows(const stage_t *stage, const tensor_t *input, const run_t *run, int band) {
@@ -184,21 +241,36 @@ INLINE void fetch_rows(const stage_t *stage, const tensor_t *input, const run_t 
         for (int row = 0; row < rows.count; row++, source += stride, target += input->row_bytes)
             gap8_dma_copy(GAP8_DMA_TO_L1, target, source, bytes, bytes);
     } else if (input->l2) {
-        gap8_dma_copy(GAP8_DMA_TO_L1, target, input->l2 + stored.first * input->row_bytes,
+        gap8_dma_copy(GAP8_DMA_TO_L1, target, rows_in_l2(input, stored, band),
                       stored.count * input->row_bytes, most_rows * input->row_bytes);
     }
 }
 
 INLINE void fetch_band(const stage_t *stage, const run_t *run, int band) {
+    FOR_EACH_INPUT(n) if (stage->inputs[n].ram_slot_bytes) await_rows(stage, n, band);
     FOR_EACH_INPUT(n) fetch_rows(stage, &stage->inputs[n], run, band);
 }
 
 INLINE void store_band(const stage_t *stage, const run_t *run, int band) {
     const tensor_t *output = &stage->output;
     const range_t rows = piece(stage->rows, stage->band_rows, band);
-    gap8_dma_copy(GAP8_DMA_TO_L2, slot(run, output->l1, band),
-                  output->l2 + rows.first * output->row_bytes, rows.count * output->row_bytes,
-                  stage->band_rows * output->row_bytes);
+    if (output->ram_slot_bytes)
+        network_await_band(band & 1);
+    gap8_dma_copy(GAP8_DMA_TO_L2, slot(run, output->l1, band), rows_in_l2(output, rows, band),
+                  rows.count * output->row_bytes, stage->band_rows * output->row_bytes);
+}
+
+/* Sends a band that has reached L2 on to HyperRAM, if that is its home. */
+INLINE void pass_band_on(const stage_t *stage, int band) {
+    if (stage->output.ram_slot_bytes)
+        move_band(&stage->output, 0, piece(stage->rows, stage->band_rows, band), band);
+}
+
+/* The finished band that leaves L1 in a step, or -1. The last one leaves after the last step. */
+INLINE int leaving_band(const stage_t *stage, unsigned step) {
+    const unsigned tiles = tile_count(stage), done = step + stage->is_serial;
+    const bool leaves = stage->output.l2 && done % tiles == 0 && done < band_count(stage) * tiles;
+    return leaves ? (int)(done / tiles) - 1 : -1;
 }
 
 INLINE void fill_bytes(const tensor_t *image, volatile uint8_t *bytes, int count) {
@@ -235,19 +307,16 @@ INLINE unsigned start_transfers(const stage_t *stage, const run_t *run, unsigned
     const unsigned tiles = tile_count(stage), band = step / tiles, tile = step % tiles;
     const bool has_next = step + 1 < band_count(stage) * tiles;
     const unsigned counter = gap8_dma_begin();
-    if (stage->output.l2 && !stage->is_serial && band > 0 && tile == 0)
-        store_band(stage, run, band - 1);
-    if (stage->output.l2 && stage->is_serial && has_next && tile + 1 == tiles)
-        store_band(stage, run, band);
     if (has_next) {
         if (reloads_weights(stage))
             fetch_weights(stage, run, step + 1);
         if (tile + 1 == tiles)
             fetch_band(stage, run, band + 1);
     } else if (stage->next_weights.bytes) {
-        const prefetch_t *next = &stage->next_weights;
-        gap8_dma_copy(GAP8_DMA_TO_L1, run->l1 + next->l1, next->l2, next->bytes, next->bytes);
+        fetch_next_weights(stage, run, step);
     }
+    if (leaving_band(stage, step) >= 0)
+        store_band(stage, run, leaving_band(stage, step));
     return counter;
 }
 
@@ -272,7 +341,7 @@ INLINE void run_step(const stage_t *stage, const run_t *run, item_fn *compute, u
     const unsigned core = gap8_core_id(), tiles = tile_count(stage);
     const step_t step = describe_step(stage, run, index);
     const unsigned parts = stage->row_parts ? stage->row_parts : step.groups.count;
-    const unsigned items = (stage->is_shared_whole ? 1 : step.rows.count) * parts;
+    const unsigned items = (stage->band_parts ? stage->band_parts : step.rows.count) * parts;
     /* An instruction fetch queues behind DMA, and the cache takes some items to settle. */
     const unsigned lead = index || stage->lead_items ? stage->lead_items : 1;
     const unsigned transfers_at =
@@ -294,22 +363,27 @@ INLINE void run_step(const stage_t *stage, const run_t *run, item_fn *compute, u
     const bool has_free_slot = index % tiles == (stage->is_serial ? tiles - 1 : 0);
     if (stage->inputs[0].is_image && has_free_slot && next_band < band_count(stage))
         clear_border(stage, run, next_band, core);
-    if (core == 0)
+    if (core == 0) {
         gap8_dma_wait(counter);
+        if (leaving_band(stage, index) >= 0)
+            pass_band_on(stage, leaving_band(stage, index));
+    }
     gap8_barrier();
 }
 
 INLINE void run_stage(const stage_t *stage, const run_t *run, item_fn *compute) {
     const unsigned core = gap8_core_id();
-    const bool lacks_weights = stage->weights.l2 && !stage->weights.prefetched;
+    const bool lacks_weights = stage->weights.group_bytes && !stage->weights.prefetched;
+    if (stage->frees_l2 && core == 0)
+        network_reach_tick(stage->first_tick);
     bool lacks_rows = false;
     FOR_EACH_INPUT(n) lacks_rows |= is_streamed(&stage->inputs[n]);
     if (lacks_weights || lacks_rows) {
         if (core == 0) {
             const unsigned counter = gap8_dma_begin();
-            fetch_band(stage, run, 0);
             if (lacks_weights)
                 fetch_weights(stage, run, 0);
+            fetch_band(stage, run, 0);
             gap8_dma_wait(counter);
         } else if (stage->inputs[0].is_image) {
             clear_border(stage, run, 0, core);
@@ -324,6 +398,8 @@ INLINE void run_stage(const stage_t *stage, const run_t *run, item_fn *compute) 
             const unsigned counter = gap8_dma_begin();
             store_band(stage, run, band_count(stage) - 1);
             gap8_dma_wait(counter);
+            pass_band_on(stage, band_count(stage) - 1);
+            FOR_EACH(n, 2) if (stage->output.ram_slot_bytes) network_await_band(n);
         }
         gap8_barrier();
     }

@@ -12,6 +12,8 @@ from deckpilot.codegen.dory.export import ARENA_BYTES, write_inputs
 from deckpilot.codegen.dory.generate import L1_BYTES, OUTPUT_FOLDER, Dory, check_output
 from deckpilot.codegen.dory.limits import DoryLayer, dory_layers, heads_of, with_heads
 from deckpilot.codegen.emit import comment_text
+from deckpilot.codegen.plan import L2Plan
+from deckpilot.codegen.plan.maps import Maps
 from deckpilot.codegen.tail_source import write_tail
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8.toolchain import library_headers
@@ -57,7 +59,7 @@ def added_sources(network: Network, layers: list[DoryLayer]) -> dict[str, str]:
     )
     context = {
         "signature": network.signature,
-        "plan": {"l1_bytes": L1_BYTES, "l2_scratch_bytes": 0},
+        "plan": {"l1_bytes": L1_BYTES, "l2": L2Plan(Maps({}, {}, {}), ())},
         "arena_bytes": ARENA_BYTES,
         "result": last.output,
         "heads": list(zip(heads, outputs, strict=False)),

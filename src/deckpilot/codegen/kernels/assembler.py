@@ -6,15 +6,16 @@ from contextlib import contextmanager
 from deckpilot.codegen.layout import WORD, round_up
 
 IMMEDIATE_MAX = 2047
-_ARGUMENTS = (10, 11, 12, 13, 14, 15)
-# sp, gp and tp stay untouched, so that the host application's interrupts keep working.
-_CALLER_SAVED = (*_ARGUMENTS, 16, 17, 5, 6, 7, 28, 29, 30, 31)
-_CALLEE_SAVED = (8, 9, *range(18, 28), 1)
+_ARGUMENTS = range(10, 18)
+# sp and gp stay untouched, so that the host application's interrupts keep working. tp is borrowed
+# last: it points to thread-local variables, of which the chip's runtimes have none.
+_CALLER_SAVED = (*_ARGUMENTS, 5, 6, 7, 28, 29, 30, 31)
+_CALLEE_SAVED = (8, 9, *range(18, 28), 1, 4)
 REGISTERS = len(_CALLER_SAVED) + len(_CALLEE_SAVED)
 
 
 class Routine:
-    """Registers are handed out in order, so the first six names receive the arguments."""
+    """Registers are handed out in order, so the first eight names receive the arguments."""
 
     def __init__(self, name: str, purpose: str, slots: Sequence[str] = ()) -> None:
         self._name = name
@@ -55,22 +56,21 @@ class Routine:
             self.emit("lui", register, upper & 0xFFFFF)
         self.emit("addi", register, register if upper else "zero", value - (upper << 12))
 
-    def add_constant(self, register: str, value: int, scratch: str) -> None:
-        if abs(value) > IMMEDIATE_MAX:
+    def add_constant(self, register: str, value: int, scratch: str = "") -> None:
+        if scratch and abs(value) > 3 * IMMEDIATE_MAX:
             self.load_constant(scratch, value)
             self.emit("add", register, register, scratch)
-        elif value:
-            self.emit("addi", register, register, value)
+            return
+        while value:
+            self.emit("addi", register, register, part := _within_reach(value))
+            value -= part
 
     def load_next(
         self, kind: str, register: str, pointer: str, step: int = WORD, scratch: str = ""
     ) -> None:
-        """Load, and move the pointer on. Only a very long step needs `scratch`."""
-        if step <= IMMEDIATE_MAX:
-            self.emit(f"p_{kind}", register, pointer, step)
-        else:
-            self.emit(kind, register, f"0({pointer})")
-            self.add_constant(pointer, step, scratch)
+        """Load, and move the pointer on. `scratch` shortens a very long step."""
+        self.emit(f"p_{kind}", register, pointer, _within_reach(step))
+        self.add_constant(pointer, step - _within_reach(step), scratch)
 
     store_next = load_next
 
@@ -97,6 +97,27 @@ class Routine:
             self.load_constant(scratch, times)
             with self.loop(0, scratch):
                 yield
+
+    @contextmanager
+    def loop_if_any(self, level: int, count: str, label: str) -> Iterator[None]:
+        """As `loop`, where `count` may hold 0."""
+        self.emit("beqz", count, self.local(label))
+        with self.loop(level, count):
+            yield
+        self.label(label)
+
+    @contextmanager
+    def count_down(self, times: int, slot: str, scratch: str, label: str) -> Iterator[None]:
+        """An outer loop of a known length, which may hold branches and hardware loops."""
+        if times > 1:
+            self.load_constant(scratch, times)
+            self.label(label)
+            self.emit("sw", scratch, self.slot(slot))
+        yield
+        if times > 1:
+            self.emit("lw", scratch, self.slot(slot))
+            self.emit("addi", scratch, scratch, -1)
+            self.emit("bnez", scratch, self.local(label))
 
     @contextmanager
     def subroutine(self) -> Iterator[None]:
@@ -127,6 +148,31 @@ class Routine:
             *(f"#undef {name}" for name in names),
         ]
         return "\n".join(lines) + "\n"
+
+
+class Walk:
+    """Accesses through one pointer, at known offsets in turn, that leave it `step` further on.
+
+    It must point to the offset `start`, which is the last if that reaches all others.
+    """
+
+    def __init__(self, code: Routine, pointer: str, offsets: Sequence[int], step: int) -> None:
+        self._code, self._pointer = code, pointer
+        reaches_all = all(_within_reach(at - offsets[-1]) == at - offsets[-1] for at in offsets)
+        self.start = self._at = offsets[-1] if reaches_all else offsets[0]
+        self._offsets, self._end, self._moves = list(offsets), self.start + step, not reaches_all
+
+    def access(self, kind: str, register: str) -> None:
+        offset = self._offsets.pop(0)
+        if self._offsets and not self._moves:
+            self._code.emit(kind, register, f"{offset - self._at}({self._pointer})")
+            return
+        self._at = self._offsets[0] if self._offsets else self._end
+        self._code.load_next(kind, register, self._pointer, self._at - offset)
+
+
+def _within_reach(offset: int) -> int:
+    return min(max(offset, -IMMEDIATE_MAX - 1), IMMEDIATE_MAX)
 
 
 def _instruction(mnemonic: str, *operands: object) -> str:

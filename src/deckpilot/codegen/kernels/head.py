@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from deckpilot.codegen.kernels.assembler import Routine
+from deckpilot.codegen.kernels.blocks import MOST_NARROW_INPUTS
 from deckpilot.codegen.kernels.conv import ConvKernel
 from deckpilot.codegen.kernels.kernel import Kernel, Site
+from deckpilot.codegen.kernels.pointwise import PointwiseKernel
 from deckpilot.codegen.layout import GROUP, WORD, ceil_div, pad_axis
 from deckpilot.gap8.chip import CORES
 from deckpilot.graph.ops.head import Head
@@ -22,7 +24,7 @@ class HeadKernel(Kernel):
     layer: Head
 
     OPERATORS, TILE, NAME = (Head,), (GROUP, 1, CORES), "head"
-    READS_IMAGE = IS_SHARED_WHOLE = SHARES_INPUT = True
+    READS_IMAGE = SHARES_INPUT = True
     ITEM = """
 typedef void head_fn(const uint8_t *input, const uint8_t *taps, int32_t *sums, int words);
 
@@ -51,11 +53,17 @@ INLINE int32_t head_sum(const int32_t *sums, unsigned output) {
 
     @classmethod
     def chosen(cls, site: Site) -> Sequence[Kernel]:
-        """A head that slides is a convolution."""
+        """A head that slides, or has outputs for every core, is a convolution."""
         [layer] = site.layers
-        if layer.window != Window(site.inputs[0].shape[1:], layer.stride):
-            return ConvKernel.chosen(site)
+        slides = layer.window != Window(site.inputs[0].shape[1:], layer.stride)
+        is_narrow = layer.weights[0].size <= MOST_NARROW_INPUTS // 2
+        if slides or (is_narrow and len(layer.weights) >= GROUP * CORES):
+            return PointwiseKernel.chosen(site) or ConvKernel.chosen(site)
         return [cls(*site.layouts(layer.window), layer)]
+
+    @property
+    def band_parts(self) -> int:
+        return 1
 
     def row_parts(self, band_rows: int) -> int:
         return CORES
@@ -90,7 +98,7 @@ INLINE int32_t head_sum(const int32_t *sums, unsigned output) {
             for weight in weights:
                 code.load_next("lw", weight, taps)
             for total, weight in zip(sums, weights, strict=True):
-                code.emit(self.input.dot_product, total, pixel, weight)
+                code.emit(self.input.dot_product(), total, pixel, weight)
         for total in sums:
             code.store_next("sw", total, output)
         return code.text()

@@ -59,7 +59,6 @@ class Site(NamedTuple):
     inputs: tuple[Tensor, ...]
     output: Tensor
     reads_image: bool
-    is_short_of_room: bool  # L2 matters more than speed
 
     def layouts(self, window: Window | None = None) -> tuple[tuple[Layout, ...], Layout]:
         """Of the inputs and the output. The image is stored with the `window`'s padding."""
@@ -87,8 +86,6 @@ class Kernel(ABC):
     IS_SPECIAL: ClassVar[bool] = False
     # Whether it takes the image as that lies, with pixels that are not whole words.
     READS_IMAGE: ClassVar[bool] = False
-    # Whether a band as a whole is cut into `row_parts` items, and not each of its rows.
-    IS_SHARED_WHOLE: ClassVar[bool] = False
     # Whether bands divide its input and weights, and each core keeps the whole output's sums.
     SHARES_INPUT: ClassVar[bool] = False
 
@@ -148,6 +145,20 @@ class Kernel(ABC):
     def arguments(self) -> dict[str, object]:
         """The item's further ones."""
         return {}
+
+    @property
+    def code_length(self) -> int:
+        """About how many instructions it has, if that differs between its `cuts`."""
+        return 0
+
+    @property
+    def band_parts(self) -> int:
+        """What a band has in place of rows, if it is cut without regard to them."""
+        return 0
+
+    def cuts(self, band_rows: int, tile_groups: int) -> Sequence["Kernel"]:
+        """Its ways to share out such steps, all with the same weights. The fastest is taken."""
+        return [self]
 
     def row_parts(self, band_rows: int) -> int:
         """The items of a row, so that all cores get equal work; 0 for one for each group."""

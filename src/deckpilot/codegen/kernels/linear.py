@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from deckpilot.codegen.kernels.blocks import MOST_NARROW_INPUTS
 from deckpilot.codegen.kernels.head import HeadKernel
 from deckpilot.codegen.kernels.kernel import Kernel, Site
 from deckpilot.codegen.layout import ceil_div
@@ -18,8 +19,6 @@ from deckpilot.graph.ops.head import Head
 from deckpilot.graph.requant import Requant
 from deckpilot.graph.tensor import SUMS, Tensor
 from deckpilot.graph.window import Window
-
-_MOST_NARROW_INPUTS = 10_000  # with four rows of weights, about what L1 holds
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ INLINE void linear_item(const stage_t *stage, const step_t *step, int row, int p
         if (
             not is_linear
             or layer.groups(source) > 1
-            or math.prod(source.shape) <= _MOST_NARROW_INPUTS
+            or math.prod(source.shape) <= MOST_NARROW_INPUTS
         ):
             return []
         sums = Tensor(site.output.shape, SUMS)

@@ -19,6 +19,7 @@ from deckpilot.graph.tensor import (
     WIDE,
     Bounds,
     Doubles,
+    Integers,
     Shape,
     Tensor,
     Values,
@@ -114,18 +115,25 @@ class Conv(Scaling[Ending]):
         [source], [given], weights = evidence.inputs, evidence.grids, self.weights.astype(np.int8)
         gains, sums = self.requant.k * given.scale[0], [accumulator_range(weights, source.bounds)]
         bias = self.requant.b - gains * weights.sum(axis=(1, 2, 3)) * given.zero[0]
-        for shift in range(_FINEST_SHIFT, -1, -1):
+
+        def rounded(shift: int, shed: Integers) -> Requant:
+            """With each channel's factor cut short by so many bits."""
             exact = gains / evidence.grid.scale * 2**shift
-            k = exact.round()
-            is_fine = np.abs(k) >= _FINE_FACTOR
+            k = (exact / 2**shed).round() * 2**shed
             # A bias that shares the factor's error cancels most of that.
-            shared = np.divide(bias * k, exact, bias.copy(), where=is_fine)
-            requant = Requant.rounded(k, shared, shift, evidence.bounds, evidence.grid, sums)
-            if shift == _FINEST_SHIFT:
-                finest, must_be_fine = requant, is_fine
-            if requant.fits_32_bits(*sums) or (must_be_fine & ~is_fine).any():
-                break
-        requant = finest if (must_be_fine & ~is_fine).any() else requant
+            shared = np.divide(bias * k, exact, bias.copy(), where=np.abs(k) >= _FINE_FACTOR)
+            return Requant.rounded(k, shared, shift, evidence.bounds, evidence.grid, sums)
+
+        # The kernels are faster if each factor, without its last zeros, keeps within 32 bits.
+        whole = np.zeros(len(weights), np.int64)
+        requant = rounded(_FINEST_SHIFT, whole)
+        peaks = np.abs(requant.scaled_range(*sums)).max(axis=0).astype(np.float64)
+        shed = np.ceil(np.log2(1.01 * peaks + 1) - 31).clip(0, _FINEST_SHIFT).astype(np.int64)
+        may_shed = np.where(sums[0][0] < sums[0][1], np.abs(requant.k) // _FINE_FACTOR, np.inf)
+        if (2 ** shed.max() <= np.where(may_shed, may_shed, np.inf)).all():
+            requant = rounded(_FINEST_SHIFT - int(shed.max()), whole)
+        elif (2**shed <= np.maximum(may_shed, 1)).all():
+            requant = rounded(_FINEST_SHIFT, shed)
         return Conv(self.name, weights, self.window, requant, self.depthwise, self.fill)
 
     @property

@@ -1,7 +1,7 @@
-"""The static plan: each stage's tiling, and the place of every buffer in L1 and L2.
+"""Each stage's tiling, and the place of every buffer in L1.
 
 A beam search walks the stages. For each it tries keeping the output in L1, at either end, and
-sending it to L2, with the fastest tilings that fit: double-buffered ones if any do.
+sending it out, with the fastest tilings that fit.
 
 Stage `i` spans two instants: `2i`, and `2i + 1` for its last step, during which the next stage's
 first weights arrive if there is room.
@@ -14,9 +14,9 @@ from functools import cache
 from itertools import islice, product
 from typing import NamedTuple
 
-from deckpilot.codegen.arena import Buffer, compact, pack, place
+from deckpilot.codegen.arena import Buffer, compact, place
 from deckpilot.codegen.stages import THE_IMAGE, LayerStage
-from deckpilot.codegen.tiling import Tiling, tilings
+from deckpilot.codegen.tiling import Tiling, cuts, tilings
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8.chip import L1_FREE_BYTES
 from deckpilot.graph.tensor import SUMS
@@ -30,6 +30,7 @@ class Memory(StrEnum):
 
     L1 = "L1"
     L2 = "L2"
+    RAM = "RAM"  # the deck's HyperRAM
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class StagePlan:
     weights: tuple[Buffer, ...]
     input_bands: tuple[tuple[Buffer, ...], ...]  # for each input
     output_bands: tuple[Buffer, ...]
+    cycles: int  # an estimate
 
     @property
     def is_prefetched(self) -> bool:
@@ -49,34 +51,6 @@ class StagePlan:
         output = (self.resident_output,) if self.resident_output else ()
         return sum(self.input_bands, output + self.weights + self.output_bands)
 
-    @property
-    def cycles(self) -> int:
-        return self.tiling.cycles + (0 if self.is_prefetched else self.tiling.first_tile_cycles)
-
-
-@dataclass(frozen=True)
-class MemoryPlan:
-    stages: tuple[StagePlan, ...]
-    l2_outputs: dict[int, Buffer]  # by stage: the outputs that do not stay in L1
-
-    @property
-    def l1_buffers(self) -> list[Buffer]:
-        return [buffer for stage in self.stages for buffer in stage.buffers]
-
-    @property
-    def l1_bytes(self) -> int:
-        return max(buffer.end for buffer in self.l1_buffers)
-
-    @property
-    def l2_scratch_bytes(self) -> int:
-        return max((buffer.end for buffer in self.l2_outputs.values()), default=0)
-
-    def l1_in_use(self, index: int) -> int:
-        return max(
-            sum(b.size for b in self.l1_buffers if b.born <= instant <= b.last_used)
-            for instant in (2 * index, 2 * index + 1)
-        )
-
 
 class _Path(NamedTuple):
     cycles: int
@@ -84,33 +58,33 @@ class _Path(NamedTuple):
     alive: list[Buffer]  # from the latest stage's last step on
 
 
-def plan_memory(
+def last_readers(stages: Sequence[LayerStage]) -> dict[int, int]:
+    """Of each stage's output. The tail comes after the last stage."""
+    readers = {source: n for n, stage in enumerate(stages) for source in stage.sources}
+    return readers | {n: len(stages) for n, stage in enumerate(stages) if stage.is_result}
+
+
+def plan_l1(
     stages: Sequence[LayerStage], tail_bytes: int, l1_limit: int, *, is_hasty: bool = False
-) -> MemoryPlan:
+) -> tuple[StagePlan, ...]:
     """With a tail, results stay in L1, with `tail_bytes` after the last. Else they go to L2."""
-    last_reader = {source: n for n, stage in enumerate(stages) for source in stage.sources}
-    last_reader |= {n: len(stages) for n, stage in enumerate(stages) if stage.is_result}
+    last_reader = last_readers(stages)
     beam = [_Path(0, (), [])]
     paths_kept, layouts_kept = (1, 1) if is_hasty else (_PATHS_KEPT, _LAYOUTS_KEPT)
     for index, stage in enumerate(stages):
         size = stage.output_bytes + tail_bytes * (index == len(stages) - 1)
         output = Buffer(size, 2 * index, 2 * last_reader[index] + 1)
         homes = _homes(stage, has_tail=tail_bytes > 0)
-        by_layout = _extended(beam, _StageSearch(stage, output, homes, l1_limit, slots=2))
-        if not by_layout:
-            search = _StageSearch(stage, output, homes, l1_limit, slots=1)
-            if not (by_layout := _extended(beam, search)):
-                raise search.shortage(min(beam, key=_resident_bytes))
+        search = _StageSearch(stage, output, homes, l1_limit)
+        if not (by_layout := _extended(beam, search)):
+            raise search.shortage(min(beam, key=_resident_bytes))
         ranked = [sorted(paths, key=_cycles)[:paths_kept] for paths in by_layout.values()]
         ranked.sort(key=lambda paths: paths[0].cycles)
         # The emptiest layout always stays in the beam, so a network that can fit does.
         emptiest = min(ranked, key=lambda paths: _resident_bytes(paths[0]))
         kept = [paths for paths in ranked[:layouts_kept] if paths is not emptiest]
         beam = [path for paths in (emptiest, *kept) for path in paths]
-    best = _compacted(min(beam, key=_cycles).stages)
-    spilled = {n: s.tiling.stage for n, s in enumerate(best) if s.resident_output is None}
-    buffers = [Buffer(stage.output_bytes, n, last_reader[n]) for n, stage in spilled.items()]
-    return MemoryPlan(best, dict(zip(spilled, pack(buffers), strict=True)))
+    return _compacted(min(beam, key=_cycles).stages)
 
 
 def _homes(stage: LayerStage, has_tail: bool) -> tuple[Memory, ...]:
@@ -141,16 +115,24 @@ def _resident_bytes(path: _Path) -> int:
 
 class _StageSearch:
     def __init__(
-        self, stage: LayerStage, output: Buffer, homes: tuple[Memory, ...], limit: int, slots: int
+        self, stage: LayerStage, output: Buffer, homes: tuple[Memory, ...], limit: int
     ) -> None:
-        self.stage, self.output, self.limit, self.slots = stage, output, limit, slots
+        self.stage, self.output, self.limit = stage, output, limit
         self.start, self.last_step = output.born, output.born + 1
         self.may_stay, self.must_stay = Memory.L1 in homes, Memory.L2 not in homes
-        self.ranked = cache(self._ranked)
+        self.cuts, self.fitting, self.ranked = (
+            cuts(stage),
+            cache(self._fitting),
+            cache(self._ranked),
+        )
 
-    def _ranked(self, streamed: tuple[bool, ...], streams_output: bool) -> list[Tiling]:
-        options = tilings(self.stage, streamed, self.slots, streams_output=streams_output)
-        return sorted((t for t in options if t.slot_bytes <= self.limit), key=lambda t: t.cycles)
+    def _fitting(self, streamed: tuple[bool, ...], streams_output: bool) -> list[Tiling]:
+        options = tilings(self.cuts, streamed, streams_output=streams_output)
+        return [tiling for tiling in options if tiling.slot_bytes <= self.limit]
+
+    def _ranked(self, streamed: tuple[bool, ...], streams_output: bool, spare: int) -> list[Tiling]:
+        options = self.fitting(streamed, streams_output)
+        return sorted(options, key=lambda tiling: tiling.cycles + tiling.first_tile_wait(spare))
 
     def _streamed(self, path: _Path) -> tuple[bool, ...]:
         sources = self.stage.sources
@@ -161,19 +143,20 @@ class _StageSearch:
         outputs: list[Buffer | None] = [output for output in ends if output and self.may_stay]
         if not self.must_stay:
             outputs.append(None)
+        spare = path.stages[-1].tiling.spare_cycles if path.stages else 0
         for output, high in product(outputs, (False, True)):
             room = self.limit - _resident_bytes(path) - (output.size if output else 0)
             attempts = (
-                self._attempt(tiling, output, path.alive, high)
-                for tiling in self.ranked(self._streamed(path), output is None)
+                self._attempt(tiling, output, path.alive, high, spare)
+                for tiling in self.ranked(self._streamed(path), output is None, spare)
                 if tiling.slot_bytes <= room
             )
             yield from islice(filter(None, attempts), _TILINGS_TRIED)
 
     def _attempt(
-        self, tiling: Tiling, output: Buffer | None, alive: list[Buffer], high: bool
+        self, tiling: Tiling, output: Buffer | None, alive: list[Buffer], high: bool, spare: int
     ) -> StagePlan | None:
-        used_last = (tiling.weight_loads - 1) % tiling.slots
+        used_last = (tiling.cut.weight_loads - 1) % tiling.slots
         weights = [
             Buffer(size, self.start, self.last_step if slot == used_last else self.start)
             for slot, size in enumerate(tiling.weight_slots)
@@ -190,7 +173,8 @@ class _StageSearch:
             if placed is not None:
                 counts = [len(weights), *map(len, bands)]
                 first, *inputs, last = (tuple(islice(placed, count)) for count in counts)
-                return StagePlan(tiling, output, first, tuple(inputs), last)
+                wait = tiling.first_tile_wait(0 if wanted is plain else max(spare, 1))
+                return StagePlan(tiling, output, first, tuple(inputs), last, tiling.cycles + wait)
         return None
 
     def _place_all(
@@ -205,9 +189,7 @@ class _StageSearch:
         return iter(placed)
 
     def shortage(self, emptiest: _Path) -> DeckpilotError:
-        options = tilings(
-            self.stage, self._streamed(emptiest), self.slots, streams_output=not self.must_stay
-        )
+        options = tilings(self.cuts, self._streamed(emptiest), streams_output=not self.must_stay)
         needed = min(tiling.slot_bytes for tiling in options) + _resident_bytes(emptiest)
         needed = max(needed + self.output.size * self.must_stay, self.limit + 1)
         remedy = "give it fewer channels, a smaller window or a narrower input"
@@ -235,6 +217,7 @@ def _compacted(path: tuple[StagePlan, ...]) -> tuple[StagePlan, ...]:
             moved(*stage.weights),
             tuple(moved(*bands) for bands in stage.input_bands),
             moved(*stage.output_bands),
+            stage.cycles,
         )
         for stage in path
     )

@@ -1,0 +1,76 @@
+"""Homes for the tensors that leave L1: L2 for as many as fit, and HyperRAM for the rest.
+
+Buffers here are born and last used in stages. A stage that reads or writes a tensor in HyperRAM
+passes its bands through two slots in L2.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from deckpilot.codegen.arena import Buffer, pack
+from deckpilot.codegen.plan.l1 import StagePlan, last_readers
+
+Port = tuple[int, int]  # a stage, and one of its inputs or OUTPUT
+OUTPUT = -1
+
+
+@dataclass(frozen=True)
+class Maps:
+    in_l2: dict[int, Buffer]  # by the stage that gives them
+    in_ram: dict[int, Buffer]
+    slots: dict[Port, Buffer]  # each holds both
+
+    @property
+    def l2_buffers(self) -> list[Buffer]:
+        return [*self.in_l2.values(), *self.slots.values()]
+
+    @property
+    def l2_bytes(self) -> int:
+        return max((buffer.end for buffer in self.l2_buffers), default=0)
+
+    @property
+    def ram_bytes(self) -> int:
+        return max((buffer.end for buffer in self.in_ram.values()), default=0)
+
+
+def place_maps(stages: Sequence[StagePlan], room: int) -> Maps:
+    """In `room` bytes of L2, or failing that in as few as it can."""
+    readers = last_readers([planned.tiling.stage for planned in stages])
+    tensors = {
+        n: Buffer(planned.tiling.stage.output_bytes, n, readers[n])
+        for n, planned in enumerate(stages)
+        if planned.resident_output is None
+    }
+    moved, tried = set[int](), list[Maps]()
+    while True:
+        tried.append(maps := _placed(stages, tensors, moved))
+        loads = [
+            sum(b.size for b in maps.l2_buffers if b.born <= n <= b.last_used)
+            for n in range(len(stages))
+        ]
+        movable = [
+            (max(loads[buffer.born : buffer.last_used + 1]), buffer.size, n)
+            for n, buffer in maps.in_l2.items()
+            if not stages[n].tiling.stage.is_result
+        ]
+        if maps.l2_bytes <= room or not movable:
+            return min(tried, key=lambda maps: maps.l2_bytes)
+        moved.add(max(movable)[-1])
+
+
+def _placed(stages: Sequence[StagePlan], tensors: dict[int, Buffer], moved: set[int]) -> Maps:
+    near, far = ({n: b for n, b in tensors.items() if (n in moved) == side} for side in (0, 1))
+    slots = {port: Buffer(2 * size, port[0], port[0]) for port, size in _ports(stages, moved)}
+    packed = iter(pack([*near.values(), *slots.values()]))
+    in_ram = dict(zip(far, pack(list(far.values())), strict=True))
+    return Maps({n: next(packed) for n in near}, in_ram, {port: next(packed) for port in slots})
+
+
+def _ports(stages: Sequence[StagePlan], moved: set[int]) -> Iterator[tuple[Port, int]]:
+    """Each with the size of its bands."""
+    for n, planned in enumerate(stages):
+        for number, source in enumerate(planned.tiling.stage.sources):
+            if source in moved:
+                yield (n, number), planned.input_bands[number][0].size
+        if n in moved:
+            yield (n, OUTPUT), planned.output_bands[0].size
