@@ -1,6 +1,7 @@
 """Flights with the default settings over all scenarios, with faults at random moments.
 
-It fails on a fall, a collision or a drone too near a head, and if too few lost links end landed.
+It fails on a fall, a collision or a drone too near a head, if too few lost links end landed,
+and if the model does not follow closely.
 """
 
 import argparse
@@ -13,12 +14,12 @@ import numpy as np
 
 from deckpilot.dronesim.faults import Failure
 from deckpilot.dronesim.scenarios import Scenario
-from deckpilot.dronesim.trials import fly_trial
+from deckpilot.dronesim.trials import fly_trial, following_error
 from deckpilot.evaluate.models import load_model
 from deckpilot.report.progress import tracked
 from deckpilot.workers import worker_pool
 
-LANDED_SHARE = 0.9
+LANDED_SHARE, FOLLOWING_METRES = 0.9, 0.25
 
 
 def flown(model, numbers, jobs):
@@ -28,6 +29,18 @@ def flown(model, numbers, jobs):
             if (trial := future.result()).violation:
                 print(f"Flight {trial.number}, {trial.scenario}: {trial.violation}", flush=True)
         return [future.result() for future in futures]
+
+
+def follows(model, seeds, jobs):
+    """Whether the medians are within the target. A flight that never followed counts as worst."""
+    medians = []
+    with worker_pool(jobs) as pool:
+        for scenario in (Scenario.STAND, Scenario.SEATED, Scenario.CHILD):
+            found = pool.map(partial(following_error, model, scenario), seeds)
+            errors = sorted(np.inf if error is None else error for error in found)
+            medians.append(np.median(errors))
+            print(f"{scenario:<10} median error {medians[-1]:.2f} m, of {np.round(errors, 2)}")
+    return max(medians) <= FOLLOWING_METRES
 
 
 def figures(trials, key):
@@ -67,6 +80,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--perfect", type=int, default=846, help="flights with the true pose")
     parser.add_argument("--with-model", type=int, default=154, help="flights with the model")
+    parser.add_argument(
+        "--following", type=int, default=9, help="model flights without faults, in each of three"
+    )
     parser.add_argument("--model", type=Path, default=Path("default"))
     parser.add_argument("--first", type=int, default=0, help="the first flight's number")
     parser.add_argument("--jobs", type=int, default=1)
@@ -83,10 +99,14 @@ def main():
         if count:
             trials += (part := flown(model, range(first, first + count), options.jobs))
             describe(name, part)
+    seeds = range(options.first, options.first + options.following)
+    is_following = not seeds or follows(load_model(options.model), seeds, options.jobs)
     if any(trial.violation for trial in trials):
         sys.exit("a flight was not safe")
     if landed(lost := lost_links(trials)) < LANDED_SHARE * len(lost):
         sys.exit(f"under {LANDED_SHARE:.0%} of the lost links ended landed")
+    if not is_following:
+        sys.exit(f"a median distance error is over {FOLLOWING_METRES} m")
 
 
 if __name__ == "__main__":

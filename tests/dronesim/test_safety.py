@@ -66,7 +66,7 @@ def test_a_sample_of_the_benchmark(number):
 def test_it_is_down_before_somebody_who_walks_at_it(perception, seed):
     flight = simulate(None, "approach", seed)
     assert (flight.ended, flight.reason) == ("landed", "somebody came too near")
-    assert flight.closest_m > (1 if perception is PerfectDeck else 0.8)
+    assert flight.closest_m > 1
     assert flight.trajectory.distance.min() < 0.15
 
 
@@ -77,6 +77,43 @@ def test_it_lands_in_time_for_a_child_whom_ducking_would_not_spare(monkeypatch, 
     flight = simulate(None)
     assert (flight.ended, flight.reason) == ("landed", "somebody came too near")
     assert flight.closest_m > 0.6
+
+
+class EnlargingDeck(PerfectDeck):
+    """It takes a child for a larger person further off, as the shipped model does."""
+
+    def predict(self, *arguments):
+        x, y, z, phi, presence = super().predict(*arguments)
+        return 1.55 * x, 1.55 * y, 1.55 * z, phi, presence
+
+
+@pytest.mark.parametrize("speed", [1.0, 1.5])
+def test_its_own_climb_shows_how_near_a_child_is(monkeypatch, speed):
+    child = Role(_walking(Act(3.2, 0, math.pi), (-0.6, 0), 7, speed), (1.0, 1.0))
+    monkeypatch.setattr("deckpilot.dronesim.world.script_for", lambda *_: Script([child], 2, 7, 4))
+    monkeypatch.setattr(flights, "deck_for", lambda _, world: EnlargingDeck(world))
+    flight = simulate(None)
+    path = flight.trajectory
+    assert path.distance[path.time < 7][-1] == pytest.approx(2, abs=0.25)
+    assert flight.closest_m > 0.7
+
+
+class WaveringDeck(PerfectDeck):
+    """Of two people it gives a mixture, which wanders between them and mostly favours the first."""
+
+    def predict(self, time, *arguments):
+        poses, heads = [], self.world.heads
+        for index in range(2):
+            self.world.heads = lambda *a, index=index, **k: [heads(*a, **k)[index]]
+            poses.append(np.array(super().predict(time, *arguments)))
+        self.world.heads = heads
+        share = poses[1][4] * max(math.sin(4 * time), 0) ** 2 * (time < 7)
+        return (1 - share) * poses[0] + share * poses[1]
+
+
+def test_a_bystander_is_remembered_though_the_track_slides_to_somebody_behind(monkeypatch):
+    monkeypatch.setattr(flights, "deck_for", lambda _, world: WaveringDeck(world))
+    assert simulate(None, "bystander", 2, lasting(14)).closest_m > 1.3
 
 
 def test_commands_that_are_held_up_while_it_hovers_do_not_stop_its_motors_later():

@@ -47,8 +47,8 @@ class IdealDrone:
         assert np.abs(commands[:, 2]).max() <= max(limits.max_climb, 0.45) + 1e-5
         flying = commands[: np.flatnonzero(commands.any(axis=1)).max(initial=1) + 1]
         assert np.hypot(*np.diff(flying.T[:2])).max() <= limits.max_acceleration * DT + 1e-5
-        assert np.hypot(*np.transpose(self.path)[:2]).max() <= limits.fence + 0.15
-        assert np.max(self.path, axis=0)[2] <= limits.ceiling + 0.01
+        assert np.hypot(*np.transpose(self.path)[:2]).max() <= limits.fence
+        assert np.max(self.path, axis=0)[2] <= limits.ceiling
 
     def assert_ends(self, seconds, phase, words):
         """Runs until it is in `phase`, which must be for a reason with these words."""

@@ -72,6 +72,14 @@ def test_it_approaches_slowly_enough_for_a_range_that_is_overstated():
     assert min(6 - at[0] for at in rig.path) > 0.95
 
 
+@pytest.mark.parametrize(("scale", "distance"), [(0.9, 2 / 0.9), (1.3, 2), (1.8, 2 * 1.6 / 1.8)])
+def test_a_range_that_is_overstated_throughout_is_corrected_on_the_way_up(scale, distance):
+    rig = Rig(head=(3, 0, 1.2))
+    rig.see = lambda pose: (pose * (scale, scale, scale, 1), 1.0)
+    assert rig.run(10) is Phase.FOLLOWING
+    assert rig.distance == pytest.approx(distance, abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
@@ -172,7 +180,7 @@ def test_it_backs_away_and_keeps_to_floor_ceiling_and_fence():
             assert rig.run(DT) is Phase.FOLLOWING
             assert rig.distance > 1.5
     assert rig.position[2] == pytest.approx(0.8, abs=0.02)
-    assert math.hypot(*rig.position[:2]) == pytest.approx(2, abs=0.02)
+    assert math.hypot(*rig.position[:2]) == pytest.approx(1.85, abs=0.02)
     rig.assert_within_limits()
 
 
@@ -183,7 +191,7 @@ def test_the_fence_does_not_steer_it_towards_the_person():
         rig.heading += 0.015
         assert rig.run(0.1) is Phase.FOLLOWING
         assert rig.distance > 1.9
-    assert math.hypot(*rig.position[:2]) > 2.95
+    assert math.hypot(*rig.position[:2]) > 2.8
 
 
 def test_it_climbs_before_it_sets_off():
@@ -209,13 +217,18 @@ def test_somebody_who_vanishes_while_near_lands_it():
     rig.assert_ends(0.6, Phase.LANDING, "too near")
 
 
-def test_it_ducks_from_somebody_near_and_rises_when_they_have_gone(following):
+def test_it_ducks_from_somebody_near_and_rises_when_they_have_gone():
+    following = Rig(replace(SAFE, duration=0))
+    following.run(10)
     before, person = following.position, following.head
     following.head = np.add(before, (0.7, 0.1, 0.9))
     following.run(1.5)
     assert following.position[2] < 0.5
     following.head = person
     assert following.run(8) is Phase.FOLLOWING
+    assert following.position[2] == pytest.approx(before[2], abs=0.05)
+    assert following.position[0] < before[0] - 0.7  # they may only be overlooked
+    following.run(15)
     assert following.position == pytest.approx(before, abs=0.05)
 
 

@@ -11,9 +11,12 @@ from deckpilot.dronesim.decks import Perception
 from deckpilot.dronesim.faults import Failure, Fault
 from deckpilot.dronesim.flight import Flight, simulate
 from deckpilot.dronesim.scenarios import Scenario
+from deckpilot.firmware.follower_settings import FollowerSettings
+from deckpilot.host.flight import FlightPlan
 
 # Where a person walks at or past the drone, or begins beside it, they decide the distance.
 _AT_ARMS_LENGTH = (Scenario.APPROACH, Scenario.CROSSING, Scenario.WALL, Scenario.CLOSE)
+_ARRIVING_SECONDS = 10.0
 _FAILURES = (*Failure, *[Failure.RADIO_LOSS] * 4)
 
 
@@ -53,6 +56,12 @@ def fly_trial(model: Perception, number: int) -> SafetyTrial:
     )
     flight = simulate(model, scenario, number, faults=faults, drone=drone, blind_landing=True)
     return SafetyTrial(number, scenario, faults, flight.summary(), _coasted(flight, faults))
+
+
+def following_error(model: Perception, scenario: Scenario, seed: int) -> float | None:
+    """Of a flight without faults, which is just long enough to arrive."""
+    plan = FlightPlan(FollowerSettings(duration=_ARRIVING_SECONDS))
+    return simulate(model, scenario, seed, plan, blind_landing=True).distance_error_m
 
 
 def _fault(random: Random) -> Fault:

@@ -7,9 +7,7 @@
 /* Seconds */
 #define FORGETTING 1.0f /* after this, a sighting is no longer compared with the track */
 #define VANISHING 0.5f
-#define LOOKING                                                                                    \
-    1.5f /* on the way up, where a near head that was above the picture comes into it              \
-          */
+#define LOOKING 1.5f /* on the way up, a near head that was above the picture comes into it */
 #define DIVING_FORESIGHT 1.2f
 #define RELIEF 2.5f
 #define FORESIGHT 0.7f
@@ -18,19 +16,22 @@
 #define MAX_DOUBT 12    /* outliers, less the sightings that fitted since */
 #define ALARM 3         /* sightings too near, less the others since */
 #define PRESENT 0.5f
+#define CHILD_SCALE 1.4f
 
 /* Metres */
 #define REACH 1.0f        /* nobody may be nearer at take-off */
 #define WORTH_NOTING 3.0f /* anybody further off will be seen again on the way */
 #define ALARM_SHARE 0.6f  /* of the distance to keep */
 #define HEAD_ROOM 0.7f
-#define LOW 0.15f         /* above the take-off height */
+#define LOW 0.15f /* above the take-off height */
+#define JUMP 0.1f /* and a share of the range: no person moves so far between two frames */
+#define JUMP_SHARE 0.12f
 #define SAME_BEARING 0.1f /* radians */
 
 void follower_start(follower_t *follower, const follower_settings_t *settings, uint8_t traits,
                     uint32_t now) {
     const uint32_t long_ago = now - (uint32_t)(2 * RELIEF * 1e6f);
-    *follower = (follower_t){.settings = *settings, .traits = traits};
+    *follower = (follower_t){.settings = *settings, .traits = traits, .scale = 1};
     follower->predicted = follower->sighted = follower->within_reach = follower->alarmed = long_ago;
 }
 
@@ -48,8 +49,11 @@ static bool is_plausible(const float pose[4]) {
            fabsf(pose[2]) < 3 && fabsf(pose[3]) < 2 * HALF_TURN;
 }
 
-static sighting_t in_world(const follower_settings_t *settings, const pose_t *drone,
-                           uint32_t exposed, const float pose[4]) {
+static sighting_t in_world(const follower_t *follower, const pose_t *drone, uint32_t exposed,
+                           const float seen[4]) {
+    const follower_settings_t *settings = &follower->settings;
+    const float scale = follower->scale;
+    const float pose[3] = {seen[0] / scale, seen[1] / scale, seen[2] / scale};
     const float down = settings->trim_pitch, yaw = drone->yaw + settings->trim_yaw;
     const float forward = cosf(down) * pose[0] + sinf(down) * pose[2];
     return (sighting_t){
@@ -57,7 +61,7 @@ static sighting_t in_world(const follower_settings_t *settings, const pose_t *dr
         .position = {drone->position[0] + cosf(yaw) * forward - sinf(yaw) * pose[1],
                      drone->position[1] + sinf(yaw) * forward + cosf(yaw) * pose[1],
                      drone->position[2] + cosf(down) * pose[2] - sinf(down) * pose[0]},
-        .heading = yaw + pose[3] + HALF_TURN,
+        .heading = yaw + seen[3] + HALF_TURN,
         .range = length(pose),
     };
 }
@@ -78,6 +82,18 @@ static void change_person(follower_t *follower, pilot_t *pilot, const pose_t *dr
     follower->doubt = follower->candidate.sightings = 0;
 }
 
+/* With two people in view, a model wavers between them, and by steps small enough for the track to
+ * slide from one to the other. So wherever a sighting and the track disagree, the nearer counts. */
+static void note_jump(const follower_t *follower, pilot_t *pilot, const pose_t *drone,
+                      const sighting_t *sighting) {
+    float expected[3];
+    track_position(&follower->person, sighting->time, expected);
+    const float range = apart(drone->position, expected), nearer = fminf(range, sighting->range);
+    if (nearer < WORTH_NOTING && apart(expected, sighting->position) > JUMP + JUMP_SHARE * nearer)
+        space_note_head(&pilot->space, range == nearer ? expected : sighting->position,
+                        clearance(follower), 1);
+}
+
 static bool take_sighting(follower_t *follower, pilot_t *pilot, const pose_t *drone,
                           const sighting_t *sighting) {
     track_t *candidate = &follower->candidate;
@@ -85,11 +101,16 @@ static bool take_sighting(follower_t *follower, pilot_t *pilot, const pose_t *dr
         follower->alarm += follower->alarm < 2 * ALARM;
     else
         follower->alarm -= follower->alarm > 0;
+    if (follower_has_person(follower, sighting->time))
+        note_jump(follower, pilot, drone, sighting);
     /* Wild predictions sometimes pass the gate, but they do not keep agreeing with each other. */
     if (follower->doubt < MAX_DOUBT && follower_has_person(follower, sighting->time) &&
         track_update(&follower->person, sighting)) {
         follower->doubt -= follower->doubt > 0;
         candidate->sightings = 0;
+        if (!follower->has_scale)
+            scale_note(&follower->survey, drone->position[2] - pilot->home[2], sighting->range,
+                       sighting->position[2] - drone->position[2]);
         return true;
     }
     follower->doubt += follower->doubt < MAX_DOUBT;
@@ -122,7 +143,7 @@ bool follower_observe(follower_t *follower, pilot_t *pilot, uint32_t exposed, ui
         follower->candidate.sightings -= follower->candidate.sightings > 0;
         return false;
     }
-    const sighting_t sighting = in_world(&follower->settings, drone, exposed, outputs);
+    const sighting_t sighting = in_world(follower, drone, exposed, outputs);
     follower->sighted = exposed;
     if (sighting.range < REACH)
         follower->within_reach = exposed;
@@ -130,9 +151,11 @@ bool follower_observe(follower_t *follower, pilot_t *pilot, uint32_t exposed, ui
     return pilot_is_aloft(pilot) && take_sighting(follower, pilot, drone, &sighting);
 }
 
-/* Whether ducking would leave the drone near a head of this height, such as a child's. */
+/* Whether ducking might leave the drone near this head: it may be a child's that seems larger. */
 static bool is_low(const follower_t *follower, const pilot_t *pilot, float head_z) {
-    const float above_floor = head_z - pilot->home[2] - pilot->settings.floor;
+    const float above = head_z - pilot->home[2] - pilot->height;
+    const float least = fminf(above, above * follower->scale / CHILD_SCALE);
+    const float above_floor = pilot->height + least - pilot->settings.floor;
     return follower->settings.height_offset < 0 && above_floor < HEAD_ROOM;
 }
 
@@ -189,6 +212,14 @@ static const char *reason_to_land(const follower_t *follower, const pilot_t *pil
     return NULL;
 }
 
+/* Once, when the first climb is over and before the drone sets off. */
+static void adopt_scale(follower_t *follower, const pose_t *drone) {
+    follower->has_scale = true;
+    follower->scale = scale_found(&follower->survey);
+    track_shrink(&follower->person, drone->position, follower->scale);
+    follower->candidate.sightings = 0;
+}
+
 void follower_wish(follower_t *follower, pilot_t *pilot, uint32_t now) {
     const pose_t *drone = pilot_pose(pilot, now);
     const bool is_tracked =
@@ -204,6 +235,8 @@ void follower_wish(follower_t *follower, pilot_t *pilot, uint32_t now) {
         follower->waited_low = now;
     follower->is_looking =
         !pilot->settings.roam && seconds_between(follower->waited_low, now) < LOOKING;
+    if (drone && !follower->has_scale && !follower->is_looking && pilot->state == PILOT_FOLLOWING)
+        adopt_scale(follower, drone);
     follower->has_followed |= is_tracked && !follower->is_crowded;
 
     /* From eye height, a drone that ducked would not find a near person again. */

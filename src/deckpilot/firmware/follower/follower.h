@@ -9,6 +9,7 @@
 
 #include "follower_settings.h"
 #include "pilot.h"
+#include "scale.h"
 #include "track.h"
 
 /* A line along which the person has been seen, so that it is clear. */
@@ -21,10 +22,12 @@ typedef struct {
     uint8_t traits; /* of the deck's model */
     track_t person, candidate;
     lane_t lane;
+    scale_survey_t survey;
+    float scale; /* by which the model's metres are divided */
 
     uint32_t doubt, alarm;
     uint32_t predicted, sighted, within_reach, alarmed, uncrowded, waited_low;
-    bool is_crowded, is_diving, must_land, is_looking, has_followed;
+    bool is_crowded, is_diving, must_land, is_looking, has_followed, has_scale, has_arrived;
 } follower_t;
 
 void follower_start(follower_t *follower, const follower_settings_t *settings, uint8_t traits,

@@ -9,6 +9,8 @@
 #define CLIMB_LEAD 0.5f
 #define BRAKING_SHARE 0.25f
 #define STROLL 0.7f /* m/s */
+#define ARRIVED 0.1f
+#define ARRIVING_SHARE 0.75f
 #define ORBIT_DEAD_ANGLE 0.2f
 #define TURNED_AWAY_ANGLE 1.1f
 #define ORBIT_REACH 1.0f /* beyond the distance to keep; further off, the heading is a guess */
@@ -26,12 +28,13 @@ static float believed(float speed) {
 }
 
 /* A range that grows too large on the way in looks like a person who walks off. So whatever they
- * seem to do, the drone can stop at the minimum distance: from above a stroll, with only a part of
- * its braking. */
+ * seem to do, the drone can stop at the minimum distance, with only a part of its braking. Once it
+ * has arrived, it may keep up with a stroll. */
 static float approach_limit(const follower_t *follower, float max_acceleration, float range) {
     const float spare = range - MIN_DISTANCE_SHARE * follower->settings.distance;
     const float gentle = sqrtf(2 * BRAKING_SHARE * max_acceleration * fmaxf(spare, 0));
-    const float limit = fminf(1.2f * closing_speed(max_acceleration, spare), fmaxf(gentle, STROLL));
+    const float limit = fminf(1.2f * closing_speed(max_acceleration, spare),
+                              fmaxf(gentle, follower->has_arrived ? STROLL : 0));
     return follower->is_crowded || follower->is_looking ? fminf(limit, 0) : limit;
 }
 
@@ -66,10 +69,13 @@ pilot_motion_t guide(follower_t *follower, const pilot_settings_t *limits, const
     const float towards[2] = {cosf(bearing), sinf(bearing)}, left[2] = {-towards[1], towards[0]};
     const float lead = believed(length(walk)), passing = lead * dot(walk, left);
 
-    const float closing = closing_speed(limits->max_acceleration, range - settings->distance);
+    const bool is_near = range < settings->distance + ORBIT_REACH;
+    follower->has_arrived =
+        is_near && (follower->has_arrived || range < settings->distance + ARRIVED);
+    const float closing = (follower->has_arrived ? 1 : ARRIVING_SHARE) *
+                          closing_speed(limits->max_acceleration, range - settings->distance);
     const float forward = fminf(lead * dot(walk, towards) + closing,
                                 approach_limit(follower, limits->max_acceleration, range));
-    const bool is_near = range < settings->distance + ORBIT_REACH;
     const float orbit = is_near ? orbit_rate(&follower->person, bearing) : 0;
     const float lane = lane_bearing(&follower->lane, drone, bearing, range);
     const float sideways =

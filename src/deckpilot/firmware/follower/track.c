@@ -5,6 +5,11 @@
 #define GATE 3.5f /* standard deviations */
 #define HEADING_SECONDS 0.5f
 #define START_SPEED 0.3f
+/* Steady sightings are followed closely. A model's errors last, so their scatter understates them.
+ */
+#define SCATTER_SECONDS 0.5f
+#define SCATTER_MARGIN 12.0f
+#define LEAST_DOUBT 0.02f
 
 /* A sighting's error as a share of its range, and how much people accelerate, in m^2/s^3. */
 static const float ERROR_SHARE[3] = {0.08f, 0.08f, 0.04f};
@@ -16,13 +21,20 @@ static float error_variance(const sighting_t *sighting, int axis) {
 }
 
 void track_start(track_t *track, const sighting_t *sighting) {
-    *track = (track_t){.sightings = 1, .time = sighting->time};
+    *track = (track_t){.sightings = 1, .time = sighting->time, .scatter = 1};
     for (int i = 0; i < 3; i++) {
         track->axes[i] = (track_axis_t){
             .position = sighting->position[i],
             .position_variance = error_variance(sighting, i),
             .velocity_variance = START_SPEED * START_SPEED,
         };
+    }
+}
+
+void track_shrink(track_t *track, const float centre[3], float factor) {
+    for (int i = 0; i < 3; i++) {
+        track->axes[i].position = centre[i] + (track->axes[i].position - centre[i]) / factor;
+        track->axes[i].velocity /= factor;
     }
 }
 
@@ -52,13 +64,14 @@ bool track_update(track_t *track, const sighting_t *sighting) {
         return false;
     track_axis_t axes[3];
     float surprise = 0;
+    const float doubt = clamped(SCATTER_MARGIN * track->scatter, LEAST_DOUBT, 1);
     for (int i = 0; i < 3; i++) {
         const track_axis_t prior = predicted(track->axes[i], dt, AGILITY[i]);
         const float error = sighting->position[i] - prior.position;
-        const float variance = prior.position_variance + error_variance(sighting, i);
+        const float variance = prior.position_variance + doubt * error_variance(sighting, i);
         const float gain = prior.position_variance / variance;
         const float velocity_gain = prior.covariance / variance;
-        surprise += error * error / variance;
+        surprise += error * error / (prior.position_variance + error_variance(sighting, i));
         axes[i] = (track_axis_t){
             .position = prior.position + gain * error,
             .velocity = prior.velocity + velocity_gain * error,
@@ -70,6 +83,7 @@ bool track_update(track_t *track, const sighting_t *sighting) {
     if (!(surprise <= GATE * GATE))
         return false;
 
+    track->scatter += dt / (dt + SCATTER_SECONDS) * (surprise - track->scatter);
     const float share = dt / (dt + HEADING_SECONDS);
     track->facing[0] += share * (cosf(sighting->heading) - track->facing[0]);
     track->facing[1] += share * (sinf(sighting->heading) - track->facing[1]);

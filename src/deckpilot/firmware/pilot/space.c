@@ -18,7 +18,8 @@
 #define SECONDS_PER_SIGHTING 1.0f
 #define LONGEST_MEMORY 20.0f
 #define UNSEEN_FADING 0.1f /* out of the picture, only a stray sighting fades within a flight */
-#define SPOT_PULL 0.3f
+#define PULL_IN 0.3f
+#define PULL_OUT 0.03f
 
 static void drop_crumb(space_t *space, const float position[2]) {
     if (space->crumbs == SPACE_CRUMBS)
@@ -51,8 +52,11 @@ void space_note_head(space_t *space, const float position[3], float clearance, u
         if (is_known || spot->seconds < chosen->seconds)
             chosen = spot;
     }
+    /* A spot is slow to move away, since later sightings may be mixed with somebody further off. */
+    const float *drone = space->trail[space->crumbs ? space->crumbs - 1 : 0];
+    const float pull = apart(drone, position) < apart(drone, chosen->position) ? PULL_IN : PULL_OUT;
     for (int i = 0; i < 3; i++)
-        chosen->position[i] += (is_known ? SPOT_PULL : 1) * (position[i] - chosen->position[i]);
+        chosen->position[i] += (is_known ? pull : 1) * (position[i] - chosen->position[i]);
     chosen->clearance = clearance;
     chosen->seconds = fminf(
         (is_known ? chosen->seconds : 0) + SECONDS_PER_SIGHTING * (float)sightings, LONGEST_MEMORY);
