@@ -76,6 +76,11 @@ def rotation(yaw: ArrayLike, pitch: ArrayLike, roll: ArrayLike) -> Doubles:
     return np.moveaxis(np.array(rows), (0, 1), (-2, -1))
 
 
+def turned(x: float, y: float, angle: float) -> tuple[float, float]:
+    cos, sin = math.cos(angle), math.sin(angle)
+    return cos * x - sin * y, sin * x + cos * y
+
+
 def project(position: ArrayLike, pitch: ArrayLike, roll: ArrayLike) -> tuple[Doubles, Doubles]:
     """The (row, column) in the 160x160 frame of level-frame points (..., 3).
 

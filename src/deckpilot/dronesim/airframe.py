@@ -71,8 +71,3 @@ class Airframe:
                 (yaw_rate, pitch_rate, roll_rate),
             )
             self.state = State(position, (vx, vy, vz), yaw, pitch, roll, rates)
-
-
-def turned(x: float, y: float, angle: float) -> tuple[float, float]:
-    cos, sin = math.cos(angle), math.sin(angle)
-    return cos * x - sin * y, sin * x + cos * y

@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from deckpilot.dronesim.airframe import Demand, State, turned
+from deckpilot.dronesim.airframe import Demand, State
 from deckpilot.firmware.pilot.binding import Vector
+from deckpilot.geometry import turned
 from deckpilot.host.drone import POSITION_GAIN
 
 _HEIGHT_INTEGRAL_GAIN, _MAX_POSITION_SPEED = 0.5, 1.1

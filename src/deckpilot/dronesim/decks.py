@@ -9,7 +9,6 @@ from typing import Protocol
 from onnx import ModelProto
 
 from deckpilot import geometry
-from deckpilot.dronesim.airframe import turned
 from deckpilot.dronesim.emulated_deck import FRAME_RATE, EmulatedDeck, Pixels
 from deckpilot.dronesim.world import World
 from deckpilot.errors import DeckpilotError
@@ -17,6 +16,7 @@ from deckpilot.firmware.config import can_follow, traits_of
 from deckpilot.firmware.messages import Message, SetCamera, Trait
 from deckpilot.firmware.names import packed_names
 from deckpilot.firmware.simulated import RunningImage
+from deckpilot.geometry import turned
 from deckpilot.graph.onnx.session import Session
 from deckpilot.graph.signature import POSE, PRESENCE
 from deckpilot.graph.states import states_for

@@ -3,7 +3,8 @@
 import math
 from random import Random
 
-from deckpilot.dronesim.airframe import GRAVITY, RESTING_HEIGHT, State, turned
+from deckpilot.dronesim.airframe import GRAVITY, RESTING_HEIGHT, State
+from deckpilot.geometry import turned
 
 UNKNOWN_VARIANCE, KNOWN_VARIANCE = 100.0, 1e-4  # the first is the firmware's cap
 _FURTHEST, _FASTEST = 100.0, 10.0  # past either, the firmware resets the filter

@@ -113,7 +113,7 @@ def config_header(network: Network, build_id: int, frame_buffers: int = 3) -> st
     per_row = 0 if CROP_ROW in signature.states else geometry.PAPER_RADIANS_PER_ROW
     defines = {
         "BUILD_ID": f"{build_id:#018x}ull",
-        "MODEL_TRAITS": int(_told_traits(network)),
+        "MODEL_TRAITS": int(told_traits(signature, results.has_long_result(network))),
         "MODEL_STATES(pitch, roll, crop_row)": _list([*(s.name for s in signature.states), "0"]),
         "PITCH_PER_CROP_ROW": _float(per_row),
         "FRAME_ROWS": frame[0],
@@ -154,12 +154,12 @@ def config_header(network: Network, build_id: int, frame_buffers: int = 3) -> st
     )
 
 
-def _told_traits(network: Network) -> Trait:
-    traits = traits_of(network.signature)
-    if results.has_long_result(network):
+def told_traits(signature: Signature, has_long_result: bool) -> Trait:
+    traits = traits_of(signature)
+    if has_long_result:
         return traits & Trait.TAKES_PITCH | Trait.LONG_RESULT
     # A pose from another view of the frame would be off, so it must not be flown.
-    return traits if can_follow(network.signature) else traits & ~Trait.POSE
+    return traits if can_follow(signature) else traits & ~Trait.POSE
 
 
 def _outputs(network: Network, image: Values, states: Floats) -> dict[str, int | str]:

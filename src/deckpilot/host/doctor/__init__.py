@@ -224,7 +224,9 @@ def _predictions_check(found: Survey, status: Status) -> Check:
 
 def _model_check(traits: Trait) -> Check:
     if Trait.POSE not in traits:
-        return Check("model", Verdict.FAILED, "it gives no pose in metres", "flash one that does")
+        return Check(
+            "model", Verdict.OK, "it gives no pose, so it flies with any controller but follow"
+        )
     return judged(
         "model",
         Trait.PRESENCE in traits,
