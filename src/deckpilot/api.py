@@ -167,7 +167,7 @@ class Build:
     def run(self, image: Image, *, gvsoc: bool = False, **states: float) -> RunResult:
         """On the simulated GAP8. The result has `output` and `cycles`."""
         signature = self.bench.signature
-        feed = _feed(image, signature, self.bench.manifest.sees_grey)
+        feed = _feed(image, signature, self.bench.manifest.camera)
         return self.bench.run(feed.image, _states(states | feed.states, signature), gvsoc=gvsoc)
 
     def profile(self) -> list[LayerProfile]:
@@ -180,18 +180,18 @@ def _choice(kind: type[_Choice], text: str | None) -> _Choice | None:
     return None if text is None else kind(text)
 
 
-def _feed(image: Image, signature: Signature, sees_grey: bool = False) -> Feed:
+def _feed(image: Image, signature: Signature, camera: Camera | None = None) -> Feed:
     try:
         if isinstance(image, Mapping):
             return feed_of(
                 {key: np.asarray(part) for key, part in image.items()},
                 signature,
-                sees_grey=sees_grey,
+                camera=camera,
             )
         source = Path(image) if isinstance(image, str | PathLike) else np.asarray(image)
     except ValueError as error:
         raise DeckpilotError("an image must be one array; leave out any label beside it") from error
-    return feed_of(source, signature, sees_grey=sees_grey)
+    return feed_of(source, signature, camera=camera)
 
 
 def _states(given: Mapping[str, float], signature: Signature) -> NDArray[np.float32]:

@@ -196,7 +196,8 @@ def test_a_colour_model_gets_grey_pixels_only_when_asked(capsys):
     assert grey["change"] == pytest.approx(abs(after - before).mean(), abs=0.003)
     assert grey["same_answer"] == np.mean(before.argmax(1) == after.argmax(1)) < 1
     assert on_the_deck("rgb", np.array(Image.open(greys[0]))) == predicted("rgb", "colour/0.png")
-    assert "not supported" in failure("build", "new.onnx", "-o", "rgb", "--camera", "colour")
+    assert run_json("build", "new.onnx", "-o", "rgb", "--camera", "colour")["image"]
+    assert predicted("rgb", "colour/0.png") == pytest.approx(before[0])
 
 
 def test_four_channels_last_are_quantised():

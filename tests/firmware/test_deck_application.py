@@ -30,6 +30,7 @@ from deckpilot.firmware.messages import (
     Stage,
     Status,
     StatusRequest,
+    Trait,
 )
 from deckpilot.firmware.simulated import RunningImage
 from deckpilot.firmware.wifi import build_id_of
@@ -409,7 +410,7 @@ def test_the_stm32_is_a_peer_too(bench):
 def test_builds_repeat_and_a_stale_image_never_stays(builds, tmp_path):
     build(load_network(builds("tiny")), tmp_path)
     assert (tmp_path / "aideck.img").read_bytes() == (builds("tiny") / "aideck.img").read_bytes()
-    assert "grey images" in build(random_network((2, 8, 8), []), tmp_path)[1]
+    assert "grey or colour images" in build(random_network((2, 8, 8), []), tmp_path)[1]
     assert not list(tmp_path.glob("aideck.*"))
 
 
@@ -430,7 +431,7 @@ def test_other_models_run_on_the_camera(tmp_path, shape, hidden, frame, streams)
     [expected] = Predictor(tmp_path / "model.onnx").predict([tmp_path / "frame.png"])
     running = RunningImage(tmp_path)
     running.deck.scene = lambda _: pixels
-    assert running.boot().traits == 0
+    assert running.boot().traits == Trait.SHORT_OF_FRAMES * (not streams)
     running.send(SetStream(1))
     received = [message for _, message in running.run(0.3)]
     outputs = [m.outputs.tolist() for m in received if isinstance(m, Prediction)]

@@ -9,7 +9,6 @@ from deckpilot.choices import View
 from deckpilot.data.model_input import network_input
 from deckpilot.evaluate.models import load_network
 from deckpilot.firmware.build import build
-from deckpilot.firmware.config import config_header
 from deckpilot.firmware.messages import Prediction
 from deckpilot.firmware.simulated import RunningImage
 from front_end import no_states, scenes
@@ -20,9 +19,7 @@ from front_end import no_states, scenes
 )
 def test_dronet_captures_into_its_scratch(shared, tmp_path, monkeypatch, name, view):
     if name == "dronet_depthwise":  # which has room for a frame
-        monkeypatch.setattr(
-            "deckpilot.firmware.build.config_header", lambda n, key, _=0: config_header(n, key, 0)
-        )
+        monkeypatch.setattr("deckpilot.firmware.budget.bufferings", lambda _: [])
     network = load_network(shared / f"data/nemo/{name}.onnx")
     network = replace(network, signature=replace(network.signature, view=view))
     assert build(network, tmp_path)[1] is None

@@ -11,7 +11,7 @@ from commands import failure, run, run_json
 from deckpilot.firmware.build import IMAGE_FILE
 from deckpilot.firmware.wifi import MARKER, Wifi, build_id_of, with_wifi
 from deckpilot.gap8.chip import L2_BASE
-from deckpilot.host.flash import wifi_config
+from deckpilot.host.flash import outlook, wifi_config
 
 
 @pytest.fixture(autouse=True)
@@ -67,7 +67,9 @@ def test_joining_takes_the_key_from_the_environment(drone, folder, image, key_fi
 
 def test_without_wifi_the_image_goes_as_built(drone, folder, image):
     flash = drone(console=healthy(image))
-    assert "Not verified" in run("flash", folder, "--uri", URI, "--no-wifi")
+    output = run("flash", folder, "--uri", URI, "--no-wifi")
+    assert "Not verified" in output
+    assert "2,080 of at most 66,846,720 bytes, in about 25 s." in output
     assert flash.read_bytes() == image
 
 
@@ -124,3 +126,12 @@ def test_a_missing_or_cut_image_is_refused_first(drone, image, tmp_path, key_fil
     assert IMAGE_FILE in failure("flash", tmp_path, "--uri", URI)
     assert not flash.exists()
     assert not key_file.exists()
+
+
+def test_a_large_image_comes_with_its_time_and_its_hazards(image, tmp_path):
+    assert outlook(1_000_000).endswith("in about 3 minutes.")
+    assert "12 minutes. Keep the drone on USB power. Above about 4,000,000" in outlook(4_300_000)
+    with (tmp_path / IMAGE_FILE).open("wb") as file:
+        file.write(image)
+        file.truncate(64 << 20)
+    assert "the 66,846,720 bytes that" in failure("flash", tmp_path, "--uri", URI)

@@ -1,6 +1,5 @@
 """Recording from the flash image on the simulated deck, in simulated time."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,36 +10,18 @@ from commands import failure
 from deckpilot.data.recording import Recording
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.build import build
-from deckpilot.firmware.pilot.binding import DroneState
 from deckpilot.firmware.simulated import RunningImage
 from deckpilot.graph.signature import POSE
 from deckpilot.host.record import record
+from image_rig import Rig, true_pitch
 from networks import conv, random_network
 
 
-def true_pitch(time):
-    return 0.3 * math.sin(5 * time)
-
-
-class Rig:
-    """Both the drone and the deck. Each frame shows the time of its exposure, in hundredths."""
-
-    def __init__(self, folder):
-        self.image, self.inbox = RunningImage(folder), []
-        self.image.deck.scene = lambda shot: np.full((162, 162), int(shot.time * 100) % 256, "u1")
-        self.image.boot()
-        self.send = self.image.send
-
-    def now(self):
-        return self.image.deck.time
-
-    def next_state(self, _):
-        self.inbox += [message for _, message in self.image.run(0.01)]
-        return DroneState(self.now(), (0, 0, 0), 1.0, true_pitch(self.now()), 0.1, 4.0)
-
-    def receive(self):
-        messages, self.inbox = self.inbox, []
-        return messages
+def rig_of(folder):
+    """Each frame shows the time of its exposure, in hundredths."""
+    image = RunningImage(folder)
+    image.deck.scene = lambda shot: np.full((162, 162), int(shot.time * 100) % 256, "u1")
+    return Rig(image)
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +32,7 @@ def built(tmp_path_factory):
 
 
 def test_frames_carry_their_own_time_and_attitude(built, tmp_path):
-    rig = Rig(built)
+    rig = rig_of(built)
     start, on_disk = rig.now(), []
 
     def watch(so_far):
@@ -70,7 +51,7 @@ def test_frames_carry_their_own_time_and_attitude(built, tmp_path):
 
 
 def test_a_silent_deck_leaves_nothing(built, tmp_path):
-    rig = Rig(built)
+    rig = rig_of(built)
     rig.send = lambda _: None
     with pytest.raises(DeckpilotError, match="no frames"):
         record(rig, rig, tmp_path / "take", 0.1)

@@ -18,7 +18,7 @@ from deckpilot.cli.model_options import (
     note_raw_outputs,
 )
 from deckpilot.errors import DeckpilotError
-from deckpilot.gap8.chip import L1_FREE_BYTES
+from deckpilot.gap8.chip import L1_FREE_BYTES, L2_BYTES
 
 if TYPE_CHECKING:
     from deckpilot.graph.ir import Network
@@ -33,9 +33,16 @@ def build(
     model: Model,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
     l1_limit: L1Limit = L1_FREE_BYTES,
+    l2_limit: Annotated[
+        int,
+        typer.Option(
+            min=1, max=L2_BYTES, help="Bytes of L2 for the network, to leave more to your own code."
+        ),
+    ] = L2_BYTES,
     view: ViewOption = None,
     camera: Annotated[
-        Camera | None, typer.Option(help="The deck's sensor. A colour model needs it stated.")
+        Camera | None,
+        typer.Option(help="The deck's sensor: grey by default. A colour model needs it stated."),
     ] = None,
     input_scale: InputScale = None,
     mean: PerChannel = "0",
@@ -57,8 +64,12 @@ def build(
     from deckpilot.firmware.config import sees_grey
     from deckpilot.frontends.scaling import InputScaling
 
-    if backend == Backend.DORY and (dory is None or l1_limit != L1_FREE_BYTES):
-        raise DeckpilotError("--backend dory needs --dory PATH, and takes no --l1-limit")
+    if backend == Backend.DORY and (
+        dory is None or (l1_limit, l2_limit) != (L1_FREE_BYTES, L2_BYTES)
+    ):
+        raise DeckpilotError(
+            "--backend dory needs --dory PATH, and takes no --l1-limit or --l2-limit"
+        )
     if backend != Backend.DORY and (dory or dory_python):
         raise DeckpilotError("--dory and --dory-python are for DORY; add --backend dory")
     scaling = InputScaling.parsed(input_scale, mean, std)
@@ -68,7 +79,7 @@ def build(
     if dory:
         summary, figures = _build_with_dory(network, output, camera, dory, dory_python)
     else:
-        summary, figures = _build(network, output, camera, l1_limit)
+        summary, figures = _build(network, output, camera, l1_limit, l2_limit)
     if as_json:
         print_json(figures | {"view": network.signature.view, "grey": grey and asdict(grey)})
     else:
@@ -76,18 +87,22 @@ def build(
 
 
 def _build(
-    network: "Network", output: Path, camera: Camera | None, l1_limit: int
+    network: "Network", output: Path, camera: Camera | None, l1_limit: int, l2_limit: int
 ) -> tuple[str, dict[str, object]]:
     from deckpilot.codegen.build import BuildOptions
     from deckpilot.firmware.build import IMAGE_FILE, build
 
-    manifest, reason = build(network, output, BuildOptions(l1_limit), camera)
+    manifest, reason = build(network, output, BuildOptions(l1_limit, l2_limit=l2_limit), camera)
     if reason:
         print(f"note: there is no {IMAGE_FILE}: {reason}", file=sys.stderr)
     summary = (
         f"Built {output if reason else output / IMAGE_FILE}: {manifest.macs:,} MACs, "
         f"{manifest.l1_bytes:,} bytes of L1, {manifest.l2_bytes:,} bytes of L2."
     )
+    if streamed := sum(stage.streamed_bytes for stage in manifest.stages):
+        in_ram = sum(stage.output_memory == "RAM" for stage in manifest.stages)
+        maps = f", and keeps {in_ram} of its maps in HyperRAM" if in_ram else ""
+        summary += f" Each run moves {streamed:,} bytes of external memory{maps}."
     image = None if reason else str(output / IMAGE_FILE)
     return summary, asdict(manifest) | {"image": image, "no_image_because": reason}
 

@@ -29,14 +29,16 @@ def check(
         for problem in verdict.problems:
             print(f"- {problem}")
         if verdict.ok:
-            print(
-                f"{model} can be built and flashed{', with --camera grey' * verdict.takes_colour}."
-            )
+            camera = ", with --camera colour or grey" * verdict.takes_colour
+            print(f"{model} can be built and flashed{camera}.")
         if verdict.cycles:
+            l2 = f" and {verdict.l2_bytes:,} of L2" if verdict.l2_bytes else ""
             print(
                 f"{verdict.macs:,} MACs in about {verdict.cycles:,} cycles "
                 f"({1000 * verdict.cycles / CLUSTER_MAX_HZ:.1f} ms), with about "
-                f"{verdict.l1_bytes:,} bytes of L1 and {verdict.l2_bytes:,} of L2."
+                f"{verdict.l1_bytes:,} bytes of L1{l2}."
             )
+        if verdict.streamed_bytes:
+            print(f"Each run moves about {verdict.streamed_bytes:,} bytes of external memory.")
     if not verdict.ok:
         raise typer.Exit(1)

@@ -27,6 +27,7 @@ def flash(
 ) -> None:
     """Write a build to the AI-deck over the radio, and check that it starts."""
     from deckpilot.firmware.wifi import Wifi
+    from deckpilot.gap8.image import MAX_IMAGE_BYTES
     from deckpilot.host import flash as flashing
     from deckpilot.host.flash.wifi_config import access_point, key_file
     from deckpilot.report.progress import progress_bar
@@ -44,7 +45,7 @@ def flash(
         wifi = access_point(uri)
         mode, wifi_note = "access-point", f"access point {wifi.ssid}, with the key in {key_file()}"
     if not as_json:
-        print(f"Wi-Fi: {wifi_note}.", flush=True)
+        print(f"Wi-Fi: {wifi_note}.\nWriting {flashing.outlook(len(image))}", flush=True)
 
     with progress_bar("Flashing", 100) as report:
         flashed = flashing.flash(image, uri, wifi, report)
@@ -53,6 +54,7 @@ def flash(
             {
                 "build_id": flashed.build_id,
                 "bytes": len(image),
+                "most_bytes": MAX_IMAGE_BYTES,
                 "wifi": mode,
                 "ssid": wifi and wifi.ssid,
                 "key_file": str(key_file()) if mode == "access-point" else None,

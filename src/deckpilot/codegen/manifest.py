@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from deckpilot.choices import Camera
 from deckpilot.errors import DeckpilotError
 from deckpilot.files import FolderKind
 
@@ -40,7 +41,13 @@ class Manifest:
     loaded_bytes: int  # the part of that which a flash image would hold
     stages: tuple[StageRecord, ...]
     sees_grey: bool = False  # a colour model that was built for the grey camera
+    has_colour_camera: bool = False
     format: int = FORMAT_VERSION
+
+    @property
+    def camera(self) -> Camera | None:
+        """The one that it was built for, if that changes what the model sees of a picture."""
+        return Camera.COLOUR if self.has_colour_camera else Camera.GREY if self.sees_grey else None
 
     @property
     def is_hardened(self) -> bool:

@@ -4,11 +4,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot import geometry
-from deckpilot.choices import View
+from deckpilot.choices import Camera, View
+from deckpilot.data.bayer import demosaic, sample_of, sensor_of
+from deckpilot.data.images import greyed
 from deckpilot.data.resizing import resize
 from deckpilot.geometry import CENTRE_CROP_ROW, FRAME_SIZE, INPUT_SIZE, bin_2x2
 
 CROP_SHAPES = ((1, *INPUT_SIZE), (1, INPUT_SIZE[0] // 2, INPUT_SIZE[1] // 2))
+
+
+def through_camera(
+    picture: NDArray[np.uint8], shape: tuple[int, int, int], view: View, camera: Camera | None
+) -> NDArray[np.uint8]:
+    """A (C, H, W) picture in the channels of a network of this shape, as that camera's deck has it.
+
+    A grey picture of the sensor's size is the colour camera's mosaic. With no camera stated, it is
+    one only for a colour model, and only if its pixels show it.
+    """
+    if len(picture) not in (1, 3):
+        return picture
+    is_raw = picture.shape[1:] in geometry.SENSOR_SIZES and (picture == picture[0]).all()
+    if is_raw and camera is None and shape[0] == 3:
+        camera = Camera.COLOUR if sensor_of(sample_of(picture[0])) is Camera.COLOUR else None
+    if is_raw and camera is Camera.COLOUR:
+        halved = geometry.capture_size(shape[1:], view) in geometry.BINNED_SIZES
+        picture = demosaic(picture[0], halved=halved)
+    if len(picture) == 3 and (shape[0] == 1 or camera is Camera.GREY):
+        picture = greyed(picture)[: shape[0]]
+    return picture
 
 
 def network_input(

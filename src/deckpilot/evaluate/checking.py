@@ -1,6 +1,5 @@
 """Everything that stands between a model and a flash image, without images or a compiler."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,23 +7,19 @@ from onnx import ModelProto
 
 from deckpilot.choices import Camera, View
 from deckpilot.codegen.build import BuildOptions, Draft
-from deckpilot.codegen.layout import WORD
-from deckpilot.codegen.plan import MemoryPlan
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_model
-from deckpilot.firmware.config import frame_fits_scratch, frame_of, unsuitabilities
+from deckpilot.firmware.budget import Budget
+from deckpilot.firmware.config import unsuitabilities
+from deckpilot.firmware.picture import PicturePlan
 from deckpilot.frontends import ObstaclesError
 from deckpilot.frontends.onnx import read_graph
 from deckpilot.frontends.quantised import refuse_foreign_integers
 from deckpilot.frontends.scaling import UNSTATED, InputScaling
-from deckpilot.gap8 import chip
 from deckpilot.graph.ir import Network
 from deckpilot.graph.onnx.file import is_integer_model, signature_of
 from deckpilot.graph.onnx.read import network_from_onnx
 from deckpilot.quantize.calibration import sketched
-
-# Measured on builds: the application's code and variables.
-_APP_LOADED_BYTES, _APP_VARIABLE_BYTES = 22_000, 7_500
 
 
 @dataclass(frozen=True)
@@ -35,8 +30,9 @@ class CheckResult:
     macs: int | None = None
     cycles: int | None = None
     l1_bytes: int | None = None
-    l2_bytes: int | None = None  # the least that the flash image takes
+    l2_bytes: int | None = None  # what the flash image takes, for the grey camera
     takes_colour: bool = False
+    streamed_bytes: int | None = None  # to and from the external memory, in each run
 
     @property
     def ok(self) -> bool:
@@ -64,21 +60,17 @@ def check(
         return CheckResult([*(_listed(error) or [str(error)]), *problems])
     try:
         draft = Draft.of(network, options, is_hasty=True)
-        plan = draft.plan(options)
+        if problems:
+            plan, l2_bytes = draft.plan(options), None
+        else:
+            share = Budget(draft, PicturePlan(signature), options).share()
+            plan, l2_bytes = share.plan, share.l2_bytes
     except DeckpilotError as error:
         return CheckResult([str(error), *problems], network.macs)
-    loaded, l2_bytes = _image_sizes(draft, plan)
-    for what, needed, room in (
-        ("weights and code", loaded, chip.BOOTLOADER_L2_LIMIT - chip.L2_BASE),
-        ("weights, code, maps and camera frame", l2_bytes, chip.L2_BYTES),
-    ):
-        if needed > room:
-            problems.append(
-                f"the flash image's {what} take about {needed:,} bytes, and {room:,} fit; "
-                "use fewer channels or a smaller input"
-            )
+    streamed = sum(map(plan.streamed_bytes, range(len(plan.stages))))
+    takes_colour = signature.image_shape[0] == 3
     return CheckResult(
-        problems, network.macs, plan.cycles, plan.l1_bytes, l2_bytes, signature.image_shape[0] == 3
+        problems, network.macs, plan.cycles, plan.l1_bytes, l2_bytes, takes_colour, streamed
     )
 
 
@@ -87,17 +79,6 @@ def _network(model: ModelProto, scaling: InputScaling) -> Network:
         return network_from_onnx(model)
     refuse_foreign_integers(model, scaling)
     return sketched(read_graph(model))
-
-
-def _image_sizes(draft: Draft, plan: MemoryPlan) -> tuple[int, int]:
-    """The bytes that the bootloader loads, and all that the program takes of L2."""
-    network, l2 = draft.network, plan.l2
-    loaded = _APP_LOADED_BYTES + draft.code_bytes + l2.kept_bytes * l2.are_loaded
-    signature, scratch = network.signature, l2.scratch_bytes
-    frame = 0 if frame_fits_scratch(network, scratch) else math.prod(frame_of(signature) or (0,))
-    floats = 0 if network.is_dense else WORD * len(signature.outputs)
-    variables = _APP_VARIABLE_BYTES + math.prod(signature.image_shape) + floats
-    return loaded, loaded + variables + scratch + frame + l2.kept_bytes * (not l2.are_loaded)
 
 
 def _listed(error: BaseException | None) -> list[str]:

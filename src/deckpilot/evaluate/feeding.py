@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from deckpilot.choices import Camera
 from deckpilot.data import tensors
-from deckpilot.data.images import greyed, read_pixels, tensor_pixels
-from deckpilot.data.model_input import network_input
+from deckpilot.data.images import read_pixels, tensor_pixels
+from deckpilot.data.model_input import network_input, through_camera
 from deckpilot.errors import DeckpilotError, naming
 from deckpilot.geometry import CENTRE_CROP_ROW
 from deckpilot.graph.signature import OwnInput, Signature
@@ -25,7 +26,10 @@ class Feed(NamedTuple):
 
 
 def feed_of(
-    source: Source, signature: Signature, crop_row: int = CENTRE_CROP_ROW, sees_grey: bool = False
+    source: Source,
+    signature: Signature,
+    crop_row: int = CENTRE_CROP_ROW,
+    camera: Camera | None = None,
 ) -> Feed:
     """For a picture the camera comes first, as on the deck."""
     own, (channels, rows, columns) = signature.own_input, signature.image_shape
@@ -33,7 +37,7 @@ def feed_of(
     if isinstance(source, Path) and source.suffix.lower() in tensors.SUFFIXES:
         source = tensors.read_tensors(source)
     elif isinstance(source, Path):
-        picture = read_pixels(source, channels)
+        picture = read_pixels(source, 3 if camera is Camera.COLOUR and channels == 1 else channels)
     with naming(place):
         states: dict[str, float] = {}
         if not isinstance(source, Path):
@@ -53,7 +57,7 @@ def feed_of(
                 "or give --input-scale if it is for pictures"
             )
         picture = tensor_pixels(main, channels) if picture is None else picture
-        picture = greyed(picture) if sees_grey else picture
+        picture = through_camera(picture, signature.image_shape, signature.view, camera)
         image = network_input(picture, (rows, columns), signature.view, crop_row)
         return Feed(np.ascontiguousarray(image), states)
 

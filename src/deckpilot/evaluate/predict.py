@@ -81,8 +81,8 @@ class Predictor:
         self.signature = self._engine.signature
 
     def load(self, path: Path, crop_row: int = CENTRE_CROP_ROW) -> Feed:
-        sees_grey = isinstance(self._engine, Bench) and self._engine.manifest.sees_grey
-        return feed_of(path, self.signature, crop_row, sees_grey)
+        camera = self._engine.manifest.camera if isinstance(self._engine, Bench) else None
+        return feed_of(path, self.signature, crop_row, camera)
 
     def run(self, image: Image, states: States) -> RunResult:
         with naming(self.path):

@@ -2,25 +2,26 @@
 
 import hashlib
 import shutil
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from deckpilot.choices import Camera
 from deckpilot.codegen.build import NETWORK_SOURCES, BuildOptions, Draft, write_build
-from deckpilot.codegen.manifest import BUILD_FOLDER, Manifest
+from deckpilot.codegen.manifest import BUILD_FOLDER, WEIGHTS_FILE, Manifest
 from deckpilot.files import replacing_folder
+from deckpilot.firmware.budget import LOADABLE_BYTES, Budget
 from deckpilot.firmware.config import (
     UnsuitableModelError,
     can_follow,
     check_runnable,
     config_header,
-    frame_fits_scratch,
+    model_defines,
     sees_grey,
 )
+from deckpilot.firmware.picture import PicturePlan
 from deckpilot.firmware.stm32 import write_app
 from deckpilot.firmware.wire import c_header
-from deckpilot.gap8.image import BootloaderLimitError, check_bootloader_limits, flash_image
+from deckpilot.gap8.image import check_bootloader_limits, flash_image
 from deckpilot.gap8.program import Program
 from deckpilot.gap8.toolchain import RUNTIME, L2OverflowError, compile_program
 from deckpilot.graph.ir import Network
@@ -28,6 +29,8 @@ from deckpilot.graph.ir import Network
 IMAGE_FILE, PROGRAM_FILE, SOURCES_FOLDER = "aideck.img", "aideck.elf", "deck"
 STM32_FOLDER = "stm32"
 APP, PORTS = Path(__file__).with_name("app"), Path(__file__).with_name("ports")
+_CONFIG_FILE = "deck_config.h"
+_SPARE_BYTES = 512  # on each new attempt, since another plan has other code
 
 
 def build(
@@ -40,55 +43,87 @@ def build(
 
     Any other failure raises, and leaves the folder as it was.
     """
+    signature, draft = network.signature, Draft.of(network, options)
     with replacing_folder(folder, BUILD_FOLDER) as staging:
-        (manifest, plan), reason = write_build(Draft.of(network, options), staging, options), None
-        manifest = replace(manifest, sees_grey=sees_grey(network.signature, camera))
-        manifest.save(staging)
-        if can_follow(network.signature):
-            write_app(staging / STM32_FOLDER)
         try:
-            check_runnable(network.signature, camera)
-            _write_firmware(network, staging, plan.l2.scratch_bytes)
-        except (UnsuitableModelError, L2OverflowError, BootloaderLimitError) as error:
-            reason = str(error).replace(f"{staging}/", "")
+            check_runnable(signature, camera)
+            picture = PicturePlan(signature, camera or Camera.GREY, options.l1_limit)
+            manifest, reason = _write_with_firmware(Budget(draft, picture, options), staging), None
+        except UnsuitableModelError as error:
             (staging / PROGRAM_FILE).unlink(missing_ok=True)
+            manifest, reason = write_build(draft, staging, options)[0], str(error)
+        is_colour = camera is Camera.COLOUR
+        manifest = replace(
+            manifest, sees_grey=sees_grey(signature, camera), has_colour_camera=is_colour
+        )
+        manifest.save(staging)
+        if can_follow(signature):
+            write_app(staging / STM32_FOLDER)
     return manifest, reason
 
 
-def _write_firmware(network: Network, folder: Path, scratch_bytes: int) -> None:
+def _write_with_firmware(budget: Budget, folder: Path) -> Manifest:
+    """It compiles again only if the program turns out larger than its estimate allowed for."""
+    share, deck = budget.share(), folder / SOURCES_FOLDER
+    defines, sources = model_defines(budget.draft.network, budget.picture), _copy_sources(folder)
+    manifest, plan = write_build(budget.draft, folder, share.options)
+    while True:
+        lacking = budget.picture.frame_bytes - plan.l2.scratch_bytes
+        if share.buffering.frames or lacking <= 0:
+            build_id = _build_id(folder, config_header(defines, 0, share.buffering))
+            header = config_header(defines, build_id, share.buffering)
+            (deck / _CONFIG_FILE).write_text(header, "utf-8", newline="\n")
+            lacking = _compile(sources, folder)
+        if lacking:
+            surplus = budget.l2_surplus + lacking + _SPARE_BYTES
+            is_in_l2 = share.options.l2_limit == budget.options.l2_limit
+            budget = replace(budget, l2_surplus=surplus + is_in_l2 * share.spare_bytes)
+        elif (program := Program.load(folder / PROGRAM_FILE)).loaded_bytes > LOADABLE_BYTES:
+            if not plan.l2.are_loaded:
+                raise UnsuitableModelError(
+                    f"its code takes {program.loaded_bytes:,} bytes, and the bootloader loads "
+                    f"{LOADABLE_BYTES:,}; use fewer layers"
+                )
+            budget = replace(budget, are_weights_too_large=True)
+        else:
+            break
+        earlier, share = share, budget.share()
+        if share.options != earlier.options:
+            manifest, plan = write_build(budget.draft, folder, share.options)
+    weights = b"" if plan.l2.are_loaded else (folder / WEIGHTS_FILE).read_bytes()
+    image = flash_image(program, appended=weights)
+    check_bootloader_limits(image)
+    (folder / IMAGE_FILE).write_bytes(image)
+    return manifest
+
+
+def _copy_sources(folder: Path) -> list[Path]:
+    """Returns those of the bare-metal program."""
     deck = folder / SOURCES_FOLDER
     deck.mkdir()
     for source in (*APP.iterdir(), *(PORTS / "pmsis").iterdir()):
         shutil.copyfile(source, deck / source.name)
     (deck / "messages.h").write_text(c_header(), "utf-8", newline="\n")
-    build_id = _build_id(network, folder)
-    sources = [
+    return [
         *(folder / name for name in NETWORK_SOURCES),
         *(deck / source.name for source in sorted(APP.glob("*.c"))),
         *sorted((PORTS / "bare").glob("*.[cS]")),
     ]
 
-    def compile_with(frame_buffers: int) -> None:
-        header = config_header(network, build_id, frame_buffers)
-        (deck / "deck_config.h").write_text(header, "utf-8", newline="\n")
-        compile_program(sources, folder / PROGRAM_FILE, [folder, deck])
 
-    *roomy, tightest = (3, 1, 0) if frame_fits_scratch(network, scratch_bytes) else (3, 1)
-    for frame_buffers in roomy:
-        with suppress(L2OverflowError):
-            compile_with(frame_buffers)
-            break
-    else:
-        compile_with(tightest)
-    image = flash_image(Program.load(folder / PROGRAM_FILE))
-    check_bootloader_limits(image)
-    (folder / IMAGE_FILE).write_bytes(image)
+def _compile(sources: list[Path], folder: Path) -> int:
+    """Returns the bytes that L2 lacks."""
+    try:
+        compile_program(sources, folder / PROGRAM_FILE, [folder, folder / SOURCES_FOLDER])
+    except L2OverflowError as error:
+        return error.lacking
+    return 0
 
 
-def _build_id(network: Network, folder: Path) -> int:
-    """A digest of every source that goes into the image."""
-    digest = hashlib.sha256(config_header(network, 0).encode())
+def _build_id(folder: Path, config: str) -> int:
+    """A digest of every source that goes into the image. Those hold the weights' checksum."""
+    digest = hashlib.sha256(config.encode())
     for place in (folder, folder / SOURCES_FOLDER, PORTS / "bare", RUNTIME):
         for path in sorted(place.glob("*.[chS]")):
-            digest.update(path.read_bytes())
+            digest.update(b"" if path.name == _CONFIG_FILE else path.read_bytes())
     return int.from_bytes(digest.digest()[:8])

@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 
 from deckpilot import geometry
 from deckpilot.choices import Camera, View
-from deckpilot.data.model_input import network_input
+from deckpilot.data import bayer
+from deckpilot.data.model_input import network_input, through_camera
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware import results, wifi
 from deckpilot.firmware.messages import Trait
 from deckpilot.firmware.names import packed_name, packed_names
-from deckpilot.firmware.resizing import resizing_defines
+from deckpilot.firmware.picture import Buffering, Defines, PicturePlan
+from deckpilot.gap8.chip import L1_FREE_BYTES
 from deckpilot.gap8.cpx import MAX_PAYLOAD, Function, Target
 from deckpilot.graph.ir import Network
 from deckpilot.graph.signature import ATTITUDE, CROP_ROW, PITCH, POSE, PRESENCE, Signature
@@ -24,8 +26,8 @@ from deckpilot.graph.tensor import Floats, Values
 # default leaves 16 ms of exposure, which indoor light needs. All leave a pause between frames.
 _TIMINGS = {(162, 162): (216, 60, 90), (244, 324): (378, 30, 50), (324, 324): (378, 30, 40)}
 UART_SPEAKS_UNASKED = False  # its wire is the Lighthouse deck's too
+_PATIENCE_US, _FEWEST_MACS_A_US = 2_000_000, 50  # after which a run counts as hung
 _TEST_PITCH, _TEST_ROLL = 0.125, -0.0625
-_RESIZING_L1_LIMIT = 56 * 1024
 
 
 class UnsuitableModelError(DeckpilotError):
@@ -48,45 +50,34 @@ def can_follow(signature: Signature) -> bool:
     )
 
 
-def frame_of(signature: Signature) -> tuple[int, int] | None:
-    return geometry.capture_size(signature.image_shape[1:], signature.view)
-
-
-def frame_fits_scratch(network: Network, scratch_bytes: int) -> bool:
-    """Whether the camera can capture into the L2 that the network needs only while it runs."""
-    frame = frame_of(network.signature)
-    return bool(frame and not network.is_dense and frame[0] * frame[1] <= scratch_bytes)
-
-
 def sees_grey(signature: Signature, camera: Camera | None) -> bool:
     """Whether a colour model gets the grey pixel in each channel."""
     return camera is Camera.GREY and signature.image_shape[0] == 3
 
 
 def check_runnable(signature: Signature, camera: Camera | None = None) -> None:
-    if camera is Camera.COLOUR:
-        raise DeckpilotError("the colour camera is not supported; leave out --camera, or give grey")
     if reasons := unsuitabilities(signature, camera):
         raise UnsuitableModelError(reasons[0])
 
 
 def unsuitabilities(signature: Signature, camera: Camera | None) -> list[str]:
     """Why the deck's application could not run the model."""
-    reasons, frame = [], frame_of(signature)
+    reasons, frame = [], geometry.capture_size(signature.image_shape[1:], signature.view)
     if not frame or signature.image_shape[0] not in (1, 3):
-        reasons.append("the deck's camera gives grey images of at most 324x324")
+        reasons.append("the deck's camera gives grey or colour images of at most 324x324")
     elif not signature.takes_pictures:
         reasons.append(
             "its input is no picture; if it is one, state its scaling with --input-scale"
         )
-    elif int(_resizing(signature, frame)["RESIZE_L1_BYTES"]) > _RESIZING_L1_LIMIT:
+    elif PicturePlan(signature, camera or Camera.GREY).l1_bytes > L1_FREE_BYTES:
         reasons.append("its image has too few rows to resize to; give --view middle")
     if not set(signature.states) <= set(ATTITUDE):
         reasons.append("the deck knows no states but pitch, roll and crop_row")
     if signature.image_shape[0] == 3 and camera is None:
         reasons.append(
-            "the model takes colour, and the deck's camera is grey; --camera grey gives it the "
-            "grey pixel in each channel, and shows what that does to its outputs"
+            "the model takes colour, so state the deck's camera: --camera colour, or "
+            "--camera grey, which gives it the grey pixel in each channel and shows what that "
+            "does to its outputs"
         )
     return reasons
 
@@ -97,37 +88,42 @@ def self_test_frame(size: tuple[int, int]) -> NDArray[np.uint8]:
     return np.asarray((rows // 8 * 37 + columns // 8 * 101 + rows * columns // 16) % 256, np.uint8)
 
 
-def config_header(network: Network, build_id: int, frame_buffers: int = 3) -> str:
-    signature = network.signature
-    size, frame = signature.image_shape[1:], frame_of(signature)
-    assert frame is not None
-    crop, travel = (frame if signature.view is View.WHOLE else size), 0
-    if signature.view is View.MIDDLE and size in geometry.POSE_INPUT_SIZES:
-        crop, travel = geometry.INPUT_SIZE, geometry.CENTRE_CROP_ROW
+def model_defines(network: Network, plan: PicturePlan) -> Defines:
+    """What does not depend on the memory's plan. It runs the network, for the self-test."""
+    signature, frame, crop = network.signature, plan.frame, plan.crop
+    travel = geometry.CENTRE_CROP_ROW * plan.is_steerable
     test_row = geometry.CENTRE_CROP_ROW - travel // 3
-    grey = network_input(self_test_frame(frame)[None], size, signature.view, test_row)
-    image = grey.repeat(signature.image_shape[0], axis=0)
+    pattern = self_test_frame(frame)[None].repeat(signature.image_shape[0], axis=0)
+    picture = through_camera(pattern, signature.image_shape, signature.view, plan.camera)
+    image = network_input(picture, signature.image_shape[1:], signature.view, test_row)
     states = states_for(signature, _TEST_PITCH, _TEST_ROLL, test_row)
     line_clocks, default_rate, max_rate = _TIMINGS[frame]
     # The paper's models take the crop as more pitch.
     per_row = 0 if CROP_ROW in signature.states else geometry.PAPER_RADIANS_PER_ROW
-    defines = {
-        "BUILD_ID": f"{build_id:#018x}ull",
-        "MODEL_TRAITS": int(told_traits(signature, results.has_long_result(network))),
+    traits = told_traits(signature, results.has_long_result(network))
+    defines: Defines = {
+        "MODEL_TRAITS": int(traits | _camera_traits(plan)),
+        "INFERENCE_PATIENCE_US": min(_PATIENCE_US + network.macs // _FEWEST_MACS_A_US, 2**30),
         "MODEL_STATES(pitch, roll, crop_row)": _list([*(s.name for s in signature.states), "0"]),
         "PITCH_PER_CROP_ROW": _float(per_row),
         "FRAME_ROWS": frame[0],
         "FRAME_COLUMNS": frame[1],
-        "FRAME_BUFFERS": frame_buffers,
+        "FRAME_SCALE": plan.scale,
+        "SENSOR_IS_COLOUR": int(plan.is_colour),
         "SENSOR_IS_BINNED": int(frame in geometry.BINNED_SIZES),
         "SENSOR_IS_WINDOWED": int(frame[0] < frame[1]),
         "SENSOR_LINE_CLOCKS": f"{line_clocks}u",
         "DEFAULT_FRAME_RATE": default_rate,
         "MAX_FRAME_RATE": max_rate,
+        "SAMPLE_LINE_CLOCKS": _TIMINGS[min(geometry.SENSOR_SIZES)][0],
+        "SAMPLE_ROWS": bayer.SAMPLE_ROWS,
+        "SAMPLE_TILE_ROWS": bayer.SAMPLE_TILES[0],
+        "SAMPLE_TILE_COLUMNS": bayer.SAMPLE_TILES[1],
+        "SAMPLE_TILE_SIDE": bayer.TILE_SIDE,
         "CROP_ROWS": crop[0],
         "CROP_COLUMNS": crop[1],
-        "CENTRE_CROP_TOP": (frame[0] - crop[0]) // 2,
-        "CROP_LEFT": (frame[1] - crop[1]) // 2,
+        "CENTRE_CROP_TOP": (plan.picture[0] - crop[0]) // 2,
+        "CROP_LEFT": (plan.picture[1] - crop[1]) // 2,
         "CENTRE_CROP_ROW": geometry.CENTRE_CROP_ROW,
         "FIRST_CROP_ROW": geometry.CENTRE_CROP_ROW - travel,
         "LAST_CROP_ROW": geometry.CENTRE_CROP_ROW + travel,
@@ -143,9 +139,19 @@ def config_header(network: Network, build_id: int, frame_buffers: int = 3) -> st
         "UART_SPEAKS_UNASKED": int(UART_SPEAKS_UNASKED),
         "CPX_MAX_PAYLOAD": MAX_PAYLOAD,
     }
-    defines |= _outputs(network, image, states) | _resizing(signature, frame)
+    defines |= _outputs(network, image, states) | plan.defines
     defines |= {f"CPX_TARGET_{target.name}": target.value for target in Target}
     defines |= {f"CPX_FUNCTION_{function.name}": function.value for function in Function}
+    return defines
+
+
+def config_header(model: Defines, build_id: int, buffering: Buffering) -> str:
+    defines = {
+        "BUILD_ID": f"{build_id:#018x}ull",
+        "FRAME_BUFFERS": buffering.frames,
+        "PICTURE_IS_COPIED": int(buffering.is_copied),
+        "STREAMS_FREELY": int(buffering.streams_freely),
+    } | model
     return (
         "/* What the application knows of its model and its links. Generated by deckpilot. */\n"
         '#ifndef DECK_CONFIG_H\n#define DECK_CONFIG_H\n\n#include "network.h"\n\n'
@@ -162,10 +168,14 @@ def told_traits(signature: Signature, has_long_result: bool) -> Trait:
     return traits if can_follow(signature) else traits & ~Trait.POSE
 
 
-def _outputs(network: Network, image: Values, states: Floats) -> dict[str, int | str]:
+def _camera_traits(plan: PicturePlan) -> Trait:
+    return Trait(Trait.COLOUR_CAMERA * plan.is_colour + Trait.HALVES_FRAMES * (plan.scale == 2))
+
+
+def _outputs(network: Network, image: Values, states: Floats) -> Defines:
     """How they are sent and named, and what the self-test expects of them."""
     is_long = results.has_long_result(network)
-    defines: dict[str, int | str] = {
+    defines: Defines = {
         "RESULT_IS_LONG": int(is_long),
         "PREDICTION_OUTPUTS": 0 if is_long else "NETWORK_OUTPUTS",
     }
@@ -184,12 +194,6 @@ def _outputs(network: Network, image: Values, states: Floats) -> dict[str, int |
         else:
             defines["SELF_TEST_OUTPUTS"] = _list(map(_float, outputs))
     return defines | {"NAME_COUNT": len(names), "OUTPUT_NAMES": " ".join(map(_c_string, names))}
-
-
-def _resizing(signature: Signature, frame: tuple[int, int]) -> dict[str, int | str]:
-    if signature.view is View.WHOLE and signature.image_shape[1:] != frame:
-        return resizing_defines(frame, signature.image_shape)
-    return {"RESIZE_L1_BYTES": 0}
 
 
 def _c_string(text: bytes) -> str:

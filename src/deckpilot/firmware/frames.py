@@ -3,7 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from deckpilot.firmware.messages import FramePart
+from deckpilot.data.bayer import demosaic
+from deckpilot.data.images import greyed
+from deckpilot.firmware.messages import FramePart, Trait
 
 
 class FrameAssembler:
@@ -24,3 +26,13 @@ class FrameAssembler:
         self._number = -1
         pixels = np.frombuffer(self._pixels, np.uint8, part.rows * part.columns)
         return pixels.reshape(part.rows, part.columns)
+
+
+def pictures_of(
+    frame: NDArray[np.uint8], traits: int
+) -> tuple[NDArray[np.uint8], NDArray[np.uint8] | None]:
+    """What a deck with these traits makes of it: in grey, and as (rows, columns, 3) if it can."""
+    if not traits & Trait.COLOUR_CAMERA:
+        return frame, None
+    colour = demosaic(frame, halved=bool(traits & Trait.HALVES_FRAMES))
+    return greyed(colour)[0], colour.transpose(1, 2, 0)

@@ -38,6 +38,10 @@ class Trait(IntFlag):
     PRESENCE = 2
     TAKES_PITCH = 4
     LONG_RESULT = 8  # its Predictions hold no outputs; those come in ResultParts, on request
+    COLOUR_CAMERA = 16  # it is built for that, and its frames are mosaics
+    HALVES_FRAMES = 32  # and it makes one pixel of each 2x2 cell of them
+    SHORT_OF_FRAMES = 64  # it has no buffer to spare, and sends frames only for a SetRecording
+    DAMAGED_WEIGHTS = 128  # those in flash are missing or fail their checksum, so it never runs
 
 
 class Element(IntEnum):
@@ -102,6 +106,23 @@ class SetStream:
     """To the deck: send me at most every nth frame, or none for 0."""
 
     every: U8
+
+
+@dataclass(frozen=True)
+class SetRecording:
+    """To the deck: as SetStream, even if predictions must wait while a frame is sent."""
+
+    every: U8
+
+
+@dataclass(frozen=True)
+class SensorRequest:
+    """To the deck, which answers with a SensorSample. Repeat it until that is complete.
+
+    A new token starts a new sample, which may stop the predictions for 0.2 s.
+    """
+
+    token: U32
 
 
 @dataclass(frozen=True)
@@ -241,6 +262,17 @@ class ResultPart:
     rest: Rest
 
 
+@dataclass(frozen=True)
+class SensorSample:
+    """From the deck. The rest is empty until it has sampled an unbinned frame.
+
+    Then it is four uint16 for each tile: the means of the mosaic's four places, times 4.
+    """
+
+    token: U32
+    rest: Rest
+
+
 Message = (
     Attitude
     | StatusRequest
@@ -250,6 +282,8 @@ Message = (
     | NamesRequest
     | LayoutRequest
     | ResultsRequest
+    | SetRecording
+    | SensorRequest
     | Status
     | Prediction
     | FramePart
@@ -257,6 +291,7 @@ Message = (
     | Names
     | MapLayout
     | ResultPart
+    | SensorSample
 )
 
 # A number is never reused, and a changed layout raises VERSION.
@@ -269,6 +304,8 @@ TYPES: dict[int, type[Message]] = {
     6: NamesRequest,
     7: LayoutRequest,
     8: ResultsRequest,
+    9: SetRecording,
+    10: SensorRequest,
     64: Status,
     65: Prediction,
     66: FramePart,
@@ -276,4 +313,5 @@ TYPES: dict[int, type[Message]] = {
     68: Names,
     69: MapLayout,
     70: ResultPart,
+    71: SensorSample,
 }

@@ -4,6 +4,7 @@ import struct
 from dataclasses import dataclass, field
 
 from deckpilot.errors import DeckpilotError
+from deckpilot.gap8.image import loaded_part
 
 MARKER = b"deckpilot wifi 1"
 MAX_SSID_BYTES = 31
@@ -46,7 +47,8 @@ def build_id_of(image: bytes) -> str:
 
 
 def _block_start(image: bytes) -> int:
-    start = image.find(MARKER) + len(MARKER)
-    if image.count(MARKER) != 1 or start + _BLOCK.size > len(image):
+    program = loaded_part(image)  # weights may hold any bytes
+    start = program.find(MARKER) + len(MARKER)
+    if program.count(MARKER) != 1 or start + _BLOCK.size > len(program):
         raise DeckpilotError("it is not a deckpilot image; make one with `deckpilot build`")
     return start

@@ -9,11 +9,11 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.gap8 import chip
 from deckpilot.gap8.cpx import Packet
 from deckpilot.gap8.esp32 import Esp32, WifiMode, WifiState
-from deckpilot.gap8.himax import Exposure, Himax, Scene, SensorFrame
+from deckpilot.gap8.himax import Exposure, Himax, Scene, Sensor, SensorFrame
 from deckpilot.gap8.program import Program
 from deckpilot.gap8.wiring import SPI_FRAME_BYTES, Input, Signal, WiredChip
 
-__all__ = ["Exposure", "Scene", "SensorFrame", "SimulatedDeck", "WifiMode", "WifiState"]
+__all__ = ["Exposure", "Scene", "Sensor", "SensorFrame", "SimulatedDeck", "WifiMode", "WifiState"]
 
 _UART_BYTE_SECONDS = 10 / chip.DECK_BAUD
 # The bootloader hands over with the UART's pin driven, and no image can help that.
@@ -23,7 +23,8 @@ _RELEASE_SECONDS = 0.05
 class SimulatedDeck:
     """A deck whose bootloader has just started `image`. `program` only names functions in faults.
 
-    Times are seconds since that start. `scene` gives the upright picture of each frame.
+    Times are seconds since that start. `scene` gives the upright picture of each frame: grey,
+    or for a colour `sensor` also (rows, columns, 3). A whole binned one serves for any format.
     With `lighthouse`, that deck sends on the UART's wire, and driving it is a fault. With
     `lenient`, the image is spared the hazards that only some chips or moments have.
     """
@@ -33,6 +34,7 @@ class SimulatedDeck:
         image: bytes,
         program: Program | None = None,
         *,
+        sensor: Sensor = Sensor.GREY,
         lighthouse: bool = False,
         lenient: bool = False,
     ) -> None:
@@ -44,7 +46,7 @@ class SimulatedDeck:
         if lenient:
             self._chip.be_lenient()
         self._chip.at(_RELEASE_SECONDS, self._check_uart_wire)
-        self._camera = Himax(self._chip, lambda exposure: self.scene(exposure))
+        self._camera = Himax(self._chip, lambda exposure: self.scene(exposure), sensor)
         self._esp32 = Esp32(self._chip)
         self._run_to = 0.0
         self._uart_free_at = 0.0
@@ -83,6 +85,10 @@ class SimulatedDeck:
 
     def read(self, address: int, size: int) -> bytes:
         return self._chip.read(address, size)
+
+    def hang_hyperbus(self, hangs: bool) -> None:
+        """Reads of the external memory that start from now on never end."""
+        self._chip.hang_hyperbus(hangs)
 
     @property
     def frames(self) -> list[SensorFrame]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import partial
 from typing import NamedTuple
 
@@ -45,6 +46,7 @@ _DEFAULTS = {
     _CLOCK_DIVIDER: b"\x0a",
 }
 
+_BINNED_SIZE = (162, 162)
 # By binning and window: rows, columns, the fewest lines in a frame and clocks in a line.
 _FORMATS = {
     ((1, 1, 0), 0): (324, 324, 344, 376),
@@ -52,6 +54,14 @@ _FORMATS = {
     ((3, 3, 3), 0): (162, 162, 170, 215),
     ((3, 3, 3), 1): (122, 162, 128, 215),
 }
+
+
+class Sensor(StrEnum):
+    """No source settles what the colour sensor gives when it bins, so it comes in both ways."""
+
+    GREY = "grey"
+    COLOUR = "colour"  # binning mixes each cell's red, greens and blue
+    COLOUR_BINNING_ALIKE = "colour binning alike"  # binning keeps the mosaic
 
 
 @dataclass(frozen=True)
@@ -84,7 +94,8 @@ class _Plan:
 
 
 class Himax:
-    def __init__(self, chip: WiredChip, scene: Scene) -> None:
+    def __init__(self, chip: WiredChip, scene: Scene, sensor: Sensor) -> None:
+        self._sensor = sensor
         self.frames: list[SensorFrame] = []
         self._chip = chip
         self._scene = scene
@@ -210,16 +221,33 @@ class Himax:
             self._chip.begin_frame(pixels, exposure.rows, exposure.columns, plan.line_seconds)
 
     def _pixels(self, exposure: Exposure) -> bytes:
-        upright = self._scene(exposure)
-        if upright.dtype != np.uint8 or upright.shape != (exposure.rows, exposure.columns):
-            raise DeckpilotError(
-                f"the scene gave {upright.dtype} of shape {upright.shape}; return uint8 of shape "
-                f"{(exposure.rows, exposure.columns)}"
-            )
+        upright = self._filtered(self._picture(exposure))
         # The sensor is mounted upside down.
         orientation = self._registers[_ORIENTATION]
         pixels = upright[:: 1 if orientation & 2 else -1, :: 1 if orientation & 1 else -1].tobytes()
         return pixels if self._registers[_SYNC_SHIFT] == 1 else bytes(2) + pixels[:-2]
+
+    def _picture(self, exposure: Exposure) -> NDArray[np.uint8]:
+        picture, size = self._scene(exposure), (exposure.rows, exposure.columns)
+        if picture.shape[:2] == _BINNED_SIZE and exposure.columns > _BINNED_SIZE[1]:
+            top = _BINNED_SIZE[0] - exposure.rows // 2
+            picture = picture.repeat(2, axis=0).repeat(2, axis=1)[top : top + exposure.rows]
+        shapes = [size] if self._sensor is Sensor.GREY else [size, (*size, 3)]
+        if picture.dtype != np.uint8 or picture.shape not in shapes:
+            raise DeckpilotError(
+                f"the scene gave {picture.dtype} of shape {picture.shape}; return uint8 of shape "
+                f"{shapes[-1]}"
+            )
+        return picture
+
+    def _filtered(self, picture: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """Upright, the mosaic starts with red and green, above green and blue."""
+        if picture.ndim == 2:
+            return picture
+        if self._sensor is Sensor.COLOUR and picture.shape[1] == _BINNED_SIZE[1]:
+            return np.asarray((picture @ np.array([1, 2, 1]) + 2) // 4, np.uint8)
+        rows, columns = np.indices(picture.shape[:2], sparse=True)
+        return picture[rows, columns, rows % 2 + columns % 2]
 
     def _end_frame(self, whole: int) -> None:
         self.frames.append(SensorFrame(self._leaving.pop(0).time, self._chip.time, bool(whole)))

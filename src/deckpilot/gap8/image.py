@@ -9,16 +9,13 @@ from deckpilot.gap8 import chip
 from deckpilot.gap8.program import Program, Segment
 
 BLOCK_BYTES = 1024
+MAX_IMAGE_BYTES = chip.FLASH_BYTES - chip.FLASH_IMAGE_OFFSET
 _RECORD = struct.Struct("<4I")
 _LOADABLE = ((chip.L2_BASE, chip.ROM_L2_LIMIT), (chip.FC_RAM_BASE, chip.ROM_FC_RAM_LIMIT))
 _BELOW_BOOTLOADER = (
     ("L2", chip.L2_BASE, chip.L2_BYTES, chip.BOOTLOADER_L2_LIMIT),
     ("the FC's RAM", chip.FC_RAM_BASE, chip.FC_RAM_BYTES, chip.BOOTLOADER_FC_RAM_LIMIT),
 )
-
-
-class BootloaderLimitError(DeckpilotError):
-    """The program is too large for the bootloader to load."""
 
 
 def flash_image(
@@ -55,6 +52,11 @@ def flash_image(
     return (header + table).ljust(BLOCK_BYTES, b"\0") + body
 
 
+def loaded_part(image: bytes) -> bytes:
+    """The image without what was appended to it."""
+    return image[: int.from_bytes(image[:4], "little")]
+
+
 def check_bootloader_limits(image: bytes) -> None:
     """Raise unless Bitcraze's bootloader can take this image and start it."""
     read_image(image)
@@ -64,6 +66,8 @@ def read_image(image: bytes) -> tuple[int, list[Segment]]:
     """The entry address and the segments of an image that is within the bootloader's limits."""
     if len(image) < _RECORD.size:
         _refuse(f"has {len(image)} bytes, too few for its header")
+    if len(image) > MAX_IMAGE_BYTES:
+        _refuse(f"has {len(image):,} bytes, and the flash holds {MAX_IMAGE_BYTES:,}")
     if len(image) % 4:
         _refuse(f"has {len(image):,} bytes, and the Crazyflie flashes only a multiple of 4")
     size, count, entry, _ = _RECORD.unpack_from(image)
@@ -98,18 +102,13 @@ def _check_placement(address: int, length: int) -> None:
                     f"loads {name} up to {address + length:#010x}, and must end below "
                     f"{limit:#010x}, where the bootloader runs",
                     "use a smaller model",
-                    BootloaderLimitError,
                 )
             return
     _refuse(f"has a segment at {address:#010x}, which is in neither L2 nor the FC's RAM")
 
 
-def _refuse(
-    cause: str,
-    remedy: str = "build it again with `deckpilot build`",
-    kind: type[DeckpilotError] = DeckpilotError,
-) -> NoReturn:
-    raise kind(f"the flash image {cause}; {remedy}")
+def _refuse(cause: str, remedy: str = "build it again with `deckpilot build`") -> NoReturn:
+    raise DeckpilotError(f"the flash image {cause}; {remedy}")
 
 
 def _merge(pieces: list[tuple[int, bytes]]) -> list[Segment]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from deckpilot.firmware.frames import FrameAssembler
+from deckpilot.firmware.frames import FrameAssembler, pictures_of
 from deckpilot.firmware.messages import (
     Attitude,
     Flag,
@@ -18,22 +18,26 @@ from deckpilot.firmware.messages import (
     Names,
     Prediction,
     SetCrop,
+    SetRecording,
     SetStream,
     Status,
     StatusRequest,
+    Trait,
 )
 from deckpilot.firmware.names import NameCollector
 from deckpilot.firmware.native import micros
 from deckpilot.host.drone import MessageLink
 
 _ASKING_SECONDS = 0.25  # the deck stops sending to a silent peer
+_RETRY_SECONDS = 0.03
 _REMEMBERED_REQUESTS = 64
 _NAMES_REQUESTS = 4  # an image that answers so many other requests, and not these, has no names
 
 
 class Frame(NamedTuple):
     number: int  # as in its prediction, which comes before or after it
-    pixels: NDArray[np.uint8]
+    pixels: NDArray[np.uint8]  # grey
+    colour: NDArray[np.uint8] | None = None  # (rows, columns, 3), from the colour camera
 
 
 class Deck:
@@ -47,8 +51,10 @@ class Deck:
         self.round_trips = deque[float](maxlen=_REMEMBERED_REQUESTS)
         self.crop: SetCrop | None = None
         self.stream_every = 0
+        self.is_recording = False  # then frames come even if predictions must wait for them
         self._link, self._clock, self._clock_id = link, clock, secrets.randbits(32)
         self._requests, self._asked = dict[int, float](), -math.inf
+        self._is_unanswered = False
         self._frames, self._names, self._unnamed = FrameAssembler(), NameCollector(), 0
 
     @property
@@ -89,11 +95,11 @@ class Deck:
                 self._take_status(message, now)
             elif isinstance(message, Names):
                 self._take_names(message)
-            elif isinstance(message, Prediction) and self.status:
-                arrivals.append(message)
+            elif isinstance(message, Prediction):
+                arrivals += [message] if self.status else []
+                self._ask_again(now)
             elif isinstance(message, FramePart) and self.status:
-                pixels = self._frames.add(message)
-                arrivals += [] if pixels is None else [Frame(message.frame, pixels)]
+                arrivals += self._take_part(message, self.status)
         return arrivals
 
     def end_stream(self) -> None:
@@ -103,6 +109,7 @@ class Deck:
     def _ask(self, now: float) -> None:
         token = secrets.randbits(32)
         self._requests[token] = self._asked = now
+        self._is_unanswered = True
         if len(self._requests) > _REMEMBERED_REQUESTS:
             del self._requests[next(iter(self._requests))]
         self._link.send(StatusRequest(token))
@@ -111,7 +118,19 @@ class Deck:
         if self.crop and not self.has_crop:
             self._link.send(self.crop)
         if self.stream_every:
-            self._link.send(SetStream(self.stream_every))
+            is_short = self.status and self.status.traits & Trait.SHORT_OF_FRAMES
+            kind = SetRecording if is_short and self.is_recording else SetStream
+            self._link.send(kind(self.stream_every))
+
+    def _ask_again(self, now: float) -> None:
+        """A deck that streams its weights hears the UART only just after a prediction."""
+        if self._is_unanswered and now - self._asked > _RETRY_SECONDS:
+            self._ask(now)
+            self._is_unanswered = False
+
+    def _take_part(self, part: FramePart, status: Status) -> list[Frame]:
+        frame = self._frames.add(part)
+        return [] if frame is None else [Frame(part.frame, *pictures_of(frame, status.traits))]
 
     def _take_names(self, names: Names) -> None:
         before, self._unnamed = self._names.request, 0
@@ -124,5 +143,6 @@ class Deck:
         if asked is not None:
             self.round_trips.append(now - asked)
             self._unnamed += 1
+            self._is_unanswered = False
         if asked is not None or self.status:
             self.status = status

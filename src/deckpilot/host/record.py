@@ -17,7 +17,7 @@ from deckpilot.host.deck import Deck
 from deckpilot.host.drone import Drone, MessageLink
 
 _TICK_SECONDS = 0.02
-_PATIENCE_SECONDS = 10.0  # the UART takes over 2 s for a frame
+_PATIENCE_SECONDS = 15.0  # the UART takes 12 s for the largest frame
 _KEPT_UNPAIRED = 1024
 
 
@@ -38,7 +38,7 @@ def record(
 ) -> RecordResult:
     """Saves at most every nth frame until `seconds` are over or Ctrl-C. It never flies."""
     deck = Deck(link, drone.now)
-    deck.stream_every = every
+    deck.stream_every, deck.is_recording = every, True
     recorder = _Recorder(drone, deck, folder)
     try:
         with recorder.writer, suppress(KeyboardInterrupt):
@@ -81,7 +81,9 @@ class _Recorder:
                 self._pair(arrival.frame)
             else:
                 self.received += 1
-                self.pixels[arrival.number] = arrival.pixels
+                self.pixels[arrival.number] = (
+                    arrival.pixels if arrival.colour is None else arrival.colour
+                )
                 self._pair(arrival.number)
         if self.time - self.saved > _PATIENCE_SECONDS:
             raise self.silence()

@@ -58,6 +58,11 @@ void board_uart_drive(bool on);
 void board_uart_begin(const void *bytes, size_t count);
 bool board_uart_done(void);
 
+/* Through a fault of the silicon, one pad serves either the HyperBus or the UART's reception. Lend
+ * it before any use of gap8_external.h's transfers; bytes that arrive meanwhile may be lost. While
+ * it is lent, the port serves the source of transfers, which does not end board_wait. */
+void port_lend_hyperbus(bool lent);
+
 /* The application, which the port's main calls. */
 _Noreturn void deck_run(void);
 

@@ -3,6 +3,7 @@
 #include "bring_up.h"
 #include "clock.h"
 #include "himax.h"
+#include "sensor.h"
 
 #define MIN_RATE 5
 #define MAX_GAIN 8
@@ -17,11 +18,21 @@
 #define JITTER_US 500
 #define FRAMES_TO_REALIGN 6
 #define PATIENCE_US (250 * MILLISECONDS)
+/* Binning hides the colours, so for a sample the sensor starts afresh without it, and then again
+ * with it. The sample's frame is the second. */
+#define SAMPLE_FRAME_US (25 * MILLISECONDS)
+_Static_assert(SAMPLE_ROWS *SAMPLE_COLUMNS <= FRAME_BYTES,
+               "a sample does not fit a frame's buffer");
+
+static const himax_format_t FORMAT = {SENSOR_IS_BINNED, SENSOR_IS_WINDOWED,
+                                      SENSOR_IS_COLOUR ? HIMAX_DEFECTS_BAYER : HIMAX_DEFECTS_GREY,
+                                      SENSOR_LINE_CLOCKS};
+static const himax_format_t SAMPLE_FORMAT = {false, true, HIMAX_DEFECTS_KEPT, SAMPLE_LINE_CLOCKS};
 
 static enum { STOPPED, CLOCKED, RESETTING, BLANKING, STREAMING } state;
 static uint32_t since, delay;
 static himax_timing_t wanted = {SECONDS / DEFAULT_FRAME_RATE, 8000, 2}, actual;
-static bool automatic = true;
+static bool automatic = true, is_sampling;
 static unsigned unsteady_frames; /* those to come whose length is not known */
 static unsigned odd_frames;
 static uint32_t last_capture;
@@ -49,9 +60,24 @@ static void await_frame(uint32_t now) {
         enter(BLANKING, now, 0);
         return;
     }
-    board_capture_begin(filling->pixels, FRAME_BYTES);
+    board_capture_begin(filling->pixels, is_sampling ? SAMPLE_ROWS * SAMPLE_COLUMNS : FRAME_BYTES);
     enter(STREAMING, now,
           PATIENCE_US + 2 * (unsteady_frames ? SECONDS / MIN_RATE : actual.frame_us));
+}
+
+static bool start_sensor(uint32_t now) {
+    unsteady_frames = 1;
+    if ((is_sampling = SENSOR_IS_BINNED && sample_is_wanted())) {
+        const himax_timing_t timing = {SAMPLE_FRAME_US, wanted.exposure_us, wanted.gain};
+        if (!himax_start(&SAMPLE_FORMAT, &timing, &(himax_timing_t){0}))
+            return false;
+        enter(BLANKING, board_micros(), SAMPLE_FRAME_US);
+    } else {
+        if (!himax_start(&FORMAT, &wanted, &actual))
+            return false;
+        await_frame(now);
+    }
+    return true;
 }
 
 /* What follows when the present state's time is up. */
@@ -61,9 +87,8 @@ static void advance(uint32_t now) {
         enter(CLOCKED, now, SETTLING_US);
     } else if (state == CLOCKED && himax_reset()) {
         enter(RESETTING, now, SETTLING_US);
-    } else if (state == RESETTING && himax_start(&wanted, &actual)) {
-        unsteady_frames = 1;
-        await_frame(now);
+    } else if (state == RESETTING && start_sensor(now)) {
+        return;
     } else if (state == BLANKING) {
         await_frame(now);
     } else {
@@ -76,6 +101,12 @@ frame_t *camera_poll(uint32_t now, bool is_wanted) {
     if (state != STREAMING || !board_capture_done()) {
         if (now - since >= delay)
             advance(now);
+        return NULL;
+    }
+    if (SENSOR_IS_BINNED && sample_is_wanted()) {
+        if (is_sampling)
+            sample_take(filling->pixels);
+        enter(CLOCKED, now, 0);
         return NULL;
     }
     /* The time since the last frame shows how many went by unseen. */
@@ -91,6 +122,8 @@ frame_t *camera_poll(uint32_t now, bool is_wanted) {
     const bool is_torn = is_odd && odd_frames <= FRAMES_TO_REALIGN;
     const bool is_used = is_wanted && !is_torn;
     frame_t *const full = filling;
+    if (!is_torn && sample_is_wanted())
+        sample_take(full->pixels);
     number += 1 + missed;
     dropped += missed + !is_used;
     full->number = number;
@@ -103,7 +136,7 @@ frame_t *camera_poll(uint32_t now, bool is_wanted) {
 }
 
 uint32_t camera_exposure_time(const frame_t *frame, unsigned crop_row) {
-    const uint32_t rows_after = FRAME_ROWS - crop_top(crop_row) - CROP_ROWS / 2;
+    const uint32_t rows_after = FRAME_ROWS - FRAME_SCALE * (crop_top(crop_row) + CROP_ROWS / 2);
     /* The frame after a change was already being exposed when the change was made. */
     uint32_t exposure = frame->number == changed_after + 1 ? earlier_exposure : actual.exposure_us;
     exposure = exposure < actual.frame_us ? exposure : actual.frame_us;
@@ -113,7 +146,7 @@ uint32_t camera_exposure_time(const frame_t *frame, unsigned crop_row) {
 static void apply(void) {
     changed_after = number;
     earlier_exposure = actual.exposure_us;
-    if (state >= BLANKING && !himax_set_timing(&wanted, &actual))
+    if (state >= BLANKING && !is_sampling && !himax_set_timing(&wanted, &actual))
         stop(board_micros(), "camera FAILED: I2C hung");
 }
 
@@ -124,8 +157,12 @@ void camera_meter(const frame_t *frame, unsigned crop_row) {
     metered = frame->number;
     uint32_t total = 0, count = 0;
     for (unsigned row = 0; row < CROP_ROWS; row += STEP) {
-        for (unsigned column = 0; column < CROP_COLUMNS; column += STEP, count++)
-            total += frame_crop(frame, crop_row)[row * FRAME_COLUMNS + column];
+        for (unsigned column = 0; column < CROP_COLUMNS; column += STEP, count++) {
+            const unsigned y = FRAME_SCALE * (crop_top(crop_row) + row);
+            const unsigned x = FRAME_SCALE * (CROP_LEFT + column);
+            const bool is_beside_green = SENSOR_IS_COLOUR && (x + y) % 2 == 0;
+            total += frame->pixels[y * FRAME_COLUMNS + (x ^ is_beside_green)];
+        }
     }
     brightness = total / count;
     if (!automatic || (unsigned)(brightness - TARGET_BRIGHTNESS + BRIGHTNESS_TOLERANCE) <=

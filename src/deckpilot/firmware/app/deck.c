@@ -3,6 +3,7 @@
 #include "attitude.h"
 #include "board.h"
 #include "bring_up.h"
+#include "bus.h"
 #include "camera.h"
 #include "cpx.h"
 #include "peers.h"
@@ -47,7 +48,11 @@ static void poll_camera(uint32_t now) {
     const prediction_t *prediction = inference_poll(now);
     if (prediction)
         peers_offer_prediction(prediction);
-    frame_t *frame = camera_poll(now, inference_is_idle() && !peers_need_result());
+    const bool has_uart_peer = peer_is_listening(PEER_UART);
+    const bool has_peer =
+        has_uart_peer || peer_is_listening(PEER_HOST) || peer_is_listening(PEER_STM32);
+    frame_t *frame = camera_poll(now, inference_is_idle() && !peers_need_result() &&
+                                          bus_has_rested(has_peer, has_uart_peer));
     if (frame) {
         peers_offer_frame(frame);
         inference_begin(frame);

@@ -1,6 +1,6 @@
-/* The frame buffers. One is filled while one is inferred, and the third lets a slow link stream.
- * Where L2 is short there is only one: capture and inference take turns, and nothing is streamed.
- * With FRAME_BUFFERS 0 that one lies in the network's scratch, and is lost once the network runs.
+/* The frame buffers. One is filled while the network reads another, or its own copy of the picture,
+ * and one more lets a slow link stream. Where L2 is short there are fewer, and these take turns.
+ * With FRAME_BUFFERS 0 the frame lies in the network's scratch, and is lost once the network runs.
  */
 #ifndef FRAMES_H
 #define FRAMES_H
@@ -8,6 +8,9 @@
 #include "deck_config.h"
 
 #define FRAME_BYTES (FRAME_ROWS * FRAME_COLUMNS)
+/* The crop is measured in the picture, of which a colour frame may be twice the size. */
+#define PICTURE_ROWS (FRAME_ROWS / FRAME_SCALE)
+#define PICTURE_COLUMNS (FRAME_COLUMNS / FRAME_SCALE)
 
 typedef struct {
     uint8_t *pixels;
@@ -20,10 +23,6 @@ frame_t *frame_take(void);
 
 static inline unsigned crop_top(unsigned crop_row) {
     return CENTRE_CROP_TOP + crop_row - CENTRE_CROP_ROW;
-}
-
-static inline const uint8_t *frame_crop(const frame_t *frame, unsigned crop_row) {
-    return frame->pixels + crop_top(crop_row) * FRAME_COLUMNS + CROP_LEFT;
 }
 
 #endif

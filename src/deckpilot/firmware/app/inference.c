@@ -3,29 +3,53 @@
 #include "attitude.h"
 #include "board.h"
 #include "bring_up.h"
+#include "bus.h"
 #include "camera.h"
 #include "picture.h"
 #include "results.h"
 
-#define PATIENCE_US (2 * SECONDS)
-#define L1_BYTES (NETWORK_L1_BYTES > RESIZE_L1_BYTES ? NETWORK_L1_BYTES : RESIZE_L1_BYTES)
+#define COPY_L1_BYTES (PICTURE_IS_COPIED * PICTURE_L1_BYTES)
+#define L1_BYTES (NETWORK_L1_BYTES > COPY_L1_BYTES ? NETWORK_L1_BYTES : COPY_L1_BYTES)
+#define FREES_FRAME_EARLY (PICTURE_IS_COPIED && FRAME_BUFFERS)
 
 static struct {
-    const uint8_t *crop;
+    const uint8_t *frame;
+    unsigned crop_row;
+    volatile bool has_picture;
     float states[NETWORK_STATES + 1];
     void *l1;
 } job;
 static prediction_t running, finished;
+static enum { IDLE, AWAITS_FRAME_ALONE, RUNNING } state;
 static frame_t *held;
 static uint32_t began;
+static bool has_damaged_weights;
 static set_crop_message_t crop = {.row = CENTRE_CROP_ROW};
 
 /* On all 8 cores. */
 static void run_network(void *unused) {
     (void)unused;
-    const picture_t picture = picture_prepare(job.crop, job.l1);
+    const picture_t picture = picture_prepare(job.frame, job.crop_row, job.l1);
+    if (FREES_FRAME_EARLY)
+        job.has_picture = true;
     float *const outputs = RESULT_IS_LONG ? result_floats : running.outputs;
     network_run(picture.pixels, picture.row_stride, job.states, outputs, job.l1);
+}
+
+/* In the scratch, the network would overwrite a frame that is still being sent. */
+static void run_if_free(void) {
+    if (FRAME_BUFFERS || held->users == 1) {
+        state = RUNNING;
+        began = board_micros();
+        bus_begin_run();
+        board_cluster_begin(run_network, NULL);
+    }
+}
+
+static void release_frame(void) {
+    if (held)
+        held->users--;
+    held = NULL;
 }
 
 static void launch(frame_t *frame, float pitch, float roll, int crop_row) {
@@ -33,10 +57,12 @@ static void launch(frame_t *frame, float pitch, float roll, int crop_row) {
     const float states[] = MODEL_STATES(pitch, roll, (float)crop_row);
     (void)pitch, (void)roll;
     __builtin_memcpy(job.states, states, sizeof states);
-    job.crop = frame_crop(frame, crop_row);
+    job.frame = frame->pixels;
+    job.crop_row = crop_row;
+    job.has_picture = false;
     held = frame;
-    began = board_micros();
-    board_cluster_begin(run_network, NULL);
+    state = AWAITS_FRAME_ALONE;
+    run_if_free();
 }
 
 static void draw_test_pattern(frame_t *frame) {
@@ -74,14 +100,17 @@ static bool passes_self_test(void) {
 void inference_start(void) {
     job.l1 = board_cluster_start(L1_BYTES);
     bring_up_report(STAGE_CLUSTER, job.l1, job.l1 ? "cluster ok" : "cluster FAILED to start");
-    if (job.l1) {
+    has_damaged_weights = !bus_start();
+    if (has_damaged_weights) {
+        bring_up_report(STAGE_SELF_TEST, false, "self-test FAILED: weights missing or damaged");
+    } else if (job.l1) {
         const bool passed = passes_self_test();
         bring_up_report(STAGE_SELF_TEST, passed, passed ? "self-test ok" : "self-test FAILED");
     }
 }
 
 bool inference_is_idle(void) {
-    return !held && bring_up_stages() & STAGE_SELF_TEST;
+    return state == IDLE && bring_up_stages() & STAGE_SELF_TEST;
 }
 
 /* A frozen picture shows a person who stays as far off, however near the drone comes. */
@@ -89,7 +118,7 @@ static bool repeats_the_last(const frame_t *frame) {
     static uint32_t last;
     const uint32_t before = last;
     last = 1;
-    for (unsigned at = 0; at < FRAME_BYTES; at += 53)
+    for (unsigned at = 0; at < FRAME_BYTES; at += FRAME_BYTES / 495)
         last = last * 16777619 ^ frame->pixels[at];
     return last == before;
 }
@@ -122,15 +151,22 @@ void inference_begin(frame_t *frame) {
 }
 
 const prediction_t *inference_poll(uint32_t now) {
-    if (!held || !(bring_up_stages() & STAGE_CLUSTER))
+    if (state == AWAITS_FRAME_ALONE)
+        run_if_free();
+    if (state != RUNNING || !(bring_up_stages() & STAGE_CLUSTER))
         return NULL;
+    if (job.has_picture)
+        release_frame();
     if (!board_cluster_done()) {
-        if (later_by(now, began) > PATIENCE_US)
+        if (later_by(now, began) > INFERENCE_PATIENCE_US) {
+            bus_end_run(true);
             bring_up_report(STAGE_CLUSTER, false, "cluster FAILED: the network never ended");
+        }
         return NULL;
     }
-    held->users--;
-    held = NULL;
+    bus_end_run(false);
+    release_frame();
+    state = IDLE;
     finished = running;
     finished.fields.finished_us = now;
     return &finished;
@@ -145,7 +181,8 @@ bool inference_set_crop(const set_crop_message_t *message) {
 }
 
 void inference_describe(status_message_t *status) {
-    status->traits = MODEL_TRAITS;
+    status->traits = MODEL_TRAITS | (STREAMS_FREELY ? 0 : TRAIT_SHORT_OF_FRAMES) |
+                     (has_damaged_weights ? TRAIT_DAMAGED_WEIGHTS : 0);
     status->gimbal = crop.gimbal;
     status->crop_row = crop.row;
 }

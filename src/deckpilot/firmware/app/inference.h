@@ -17,9 +17,10 @@ static inline bool is_as_expected(float value, float expected) {
     return __builtin_fabsf(value - expected) <= 1e-4f * (1.0f + __builtin_fabsf(expected));
 }
 
-/* Starts the cluster, and checks the network against a known answer. */
+/* Starts the cluster, checks any weights in flash, and checks the network against a known answer.
+ */
 void inference_start(void);
-/* False for ever if either of those failed. */
+/* False for ever if any of those failed. */
 bool inference_is_idle(void);
 /* Takes over the caller's use of the frame. */
 void inference_begin(frame_t *frame);

@@ -3,9 +3,11 @@
 #include "attitude.h"
 #include "board.h"
 #include "bring_up.h"
+#include "bus.h"
 #include "camera.h"
 #include "cpx.h"
 #include "results.h"
+#include "sensor.h"
 #include "settings.h"
 #include "wire.h"
 
@@ -20,7 +22,7 @@ _Static_assert(sizeof(prediction_t) + MESSAGE_OVERHEAD <= CPX_MAX_PAYLOAD, "too 
 typedef struct {
     wire_parser_t parser;
     peer_clock_t clock;
-    bool connected, listening, wants_status, wants_names, needs_probe;
+    bool connected, listening, wants_status, wants_names, wants_sample, needs_probe;
     uint16_t first_name;
     uint32_t heard_us, sent_us, token;
     const prediction_t *prediction;
@@ -37,6 +39,7 @@ static uint32_t refused;
 static struct {
     const peer_t *peer;
     uint8_t every;
+    bool may_delay;
     frame_t *frame;
     uint32_t offset, last_number;
 } stream;
@@ -80,8 +83,14 @@ static bool obey(peer_t *peer, uint8_t type, const void *payload, size_t length)
         return peer->wants_results = request->model_id == RESULT_MODEL_ID;
     }
 #endif
-    if (type == MESSAGE_SET_STREAM && length == sizeof(set_stream_message_t)) {
+    if (type == MESSAGE_SENSOR_REQUEST && length == sizeof(sensor_request_message_t)) {
+        sample_request(((const sensor_request_message_t *)payload)->token);
+        return peer->wants_sample = true;
+    }
+    if ((type == MESSAGE_SET_STREAM || type == MESSAGE_SET_RECORDING) &&
+        length == sizeof(set_stream_message_t)) {
         stream.every = ((const set_stream_message_t *)payload)->every;
+        stream.may_delay = type == MESSAGE_SET_RECORDING;
         if (stream.peer != peer || !stream.every)
             release_stream();
         stream.peer = peer;
@@ -99,7 +108,8 @@ static void handle(void *context, uint8_t type, const void *payload, size_t leng
     peer->listening = true;
     peer->heard_us = board_micros();
     peer->wants_status |= type != MESSAGE_ATTITUDE && type != MESSAGE_NAMES_REQUEST &&
-                          type != MESSAGE_LAYOUT_REQUEST && type != MESSAGE_RESULTS_REQUEST;
+                          type != MESSAGE_LAYOUT_REQUEST && type != MESSAGE_RESULTS_REQUEST &&
+                          type != MESSAGE_SENSOR_REQUEST;
 }
 
 void peer_receive(peer_id_t id, const uint8_t *bytes, size_t count, bool is_packet) {
@@ -128,8 +138,9 @@ bool peer_is_listening(peer_id_t id) {
 
 bool peer_has_output(peer_id_t id) {
     const peer_t *peer = &peers[id];
-    return peer->prediction || peer->wants_status || peer->wants_names || peer->needs_probe ||
-           peer->wants_layout || is_owed_result(peer) || (stream.frame && stream.peer == peer);
+    return peer->prediction || peer->wants_status || peer->wants_names || peer->wants_sample ||
+           peer->needs_probe || peer->wants_layout || is_owed_result(peer) ||
+           (stream.frame && stream.peer == peer);
 }
 
 static size_t compose_prediction(peer_t *peer, uint8_t *out) {
@@ -204,6 +215,10 @@ size_t peer_compose(peer_id_t id, uint8_t *out, size_t part_bytes) {
         return compose_status(peer, out);
     if (peer->wants_names)
         return compose_names(peer, out, part_bytes);
+    if (peer->wants_sample) {
+        peer->wants_sample = false;
+        return sample_compose(out);
+    }
 #if RESULT_IS_LONG
     if (peer->wants_layout) {
         peer->wants_layout = false;
@@ -225,8 +240,8 @@ size_t peer_compose(peer_id_t id, uint8_t *out, size_t part_bytes) {
 }
 
 void peers_offer_frame(frame_t *frame) {
-    if (FRAME_BUFFERS > 2 && stream.every && stream.peer->listening && !stream.frame &&
-        frame->number - stream.last_number >= stream.every) {
+    if ((STREAMS_FREELY || stream.may_delay) && stream.every && stream.peer->listening &&
+        !stream.frame && frame->number - stream.last_number >= stream.every) {
         frame->users++;
         stream.frame = frame;
         stream.offset = 0;
@@ -254,12 +269,17 @@ bool peers_need_result(void) {
 }
 
 void peers_expire(uint32_t now) {
+    static uint32_t last;
+    if (bus_is_working()) /* then its silence says nothing */
+        peers[PEER_UART].heard_us += now - last;
+    last = now;
     for (peer_t *peer = peers; peer < peers + PEERS; peer++) {
         peer->needs_probe |= peer->connected && later_by(now, peer->sent_us) >= PROBE_US;
         if (is_owed_result(peer) && later_by(now, peer->part_us) > STALL_US)
             end_results(peer);
         if (peer->listening && later_by(now, peer->heard_us) > SILENCE_US) {
             peer->listening = peer->wants_status = peer->wants_names = peer->wants_layout = false;
+            peer->wants_sample = false;
             peer->prediction = NULL;
             end_results(peer);
             if (stream.peer == peer)

@@ -9,8 +9,8 @@ typedef struct {
     int row_stride;
 } picture_t;
 
-/* All 8 cluster cores call it. `crop` is the first pixel of the part of the frame that the network
- * sees. It may use RESIZE_L1_BYTES of word-aligned `l1`, which is free again afterwards. */
-picture_t picture_prepare(const uint8_t *crop, void *l1);
+/* All 8 cluster cores call it. With PICTURE_IS_COPIED, it uses PICTURE_L1_BYTES of word-aligned
+ * `l1`, and afterwards needs neither that nor the frame. */
+picture_t picture_prepare(const uint8_t *frame, unsigned crop_row, void *l1);
 
 #endif

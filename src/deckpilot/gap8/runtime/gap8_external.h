@@ -16,7 +16,8 @@ typedef struct {
     bool is_write;
 } gap8_transfer_t;
 
-/* On the FC, before the others. It takes the bus's pads, one of which the UART needs to receive. */
+/* On the FC, before the others. It takes the bus's pads, one of which the UART needs to receive.
+ * A later call makes it forget the source. */
 void gap8_external_start(void);
 /* On the FC: one transfer, to its end. False if the bus hangs, or is serving the source. */
 bool gap8_external_copy(const gap8_transfer_t *transfer);

@@ -163,6 +163,8 @@ static ALWAYS uint32_t execute(Machine *m, Core *core, Instruction *in) {
     case OP_PACKHI_B:     *rd = with_field(*rd, 16, 16, byte_pair(a, rs2)); break;
     case OP_ADDN:         *rd = (uint32_t)((int32_t)(a + rs2) >> bits(in->immediate, 29, 25)); break;
     case OP_ADDUN:        *rd = (a + rs2) >> bits(in->immediate, 29, 25); break;
+    case OP_ADDNR:        *rd = (uint32_t)((int32_t)(*rd + a) >> rs2 % 32); break;
+    case OP_CLIPUR:       *rd = clip_to_register(a, rs2); break;
     case OP_CLIP:         *rd = clip(a, bits(in->immediate, 24, 20), true); break;
     case OP_CLIPU:        *rd = clip(a, bits(in->immediate, 24, 20), false); break;
     case OP_MIN:          *rd = extreme(0, a, rs2); break;

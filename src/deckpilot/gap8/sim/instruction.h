@@ -35,7 +35,7 @@ typedef enum {
     /* The GAP8's own: any, then those that kernels are made of, which have a case of their own. */
     OP_XPULP, OP_DOTUP_B, OP_DOTUSP_B, OP_DOTSP_B, OP_SDOTUP_B, OP_SDOTUSP_B, OP_SDOTSP_B,
     OP_SHUFFLE_B, OP_SHUFFLE2_B, OP_PACKLO_B, OP_PACKHI_B, OP_MAX_B, OP_MAXU_B,
-    OP_ADDN, OP_ADDUN, OP_CLIP, OP_CLIPU, OP_MIN, OP_MAX, OP_MAC,
+    OP_ADDN, OP_ADDUN, OP_ADDNR, OP_CLIP, OP_CLIPU, OP_CLIPUR, OP_MIN, OP_MAX, OP_MAC,
 } Operation;
 // clang-format on
 

@@ -139,8 +139,7 @@ static XpulpResult scalar(uint32_t word, uint32_t d, uint32_t a, uint32_t b) {
     case 0x0A5:
         return binary(clamp((int32_t)a, (int32_t)~b, (int32_t)b));
     case 0x0A6:
-        /* Here alone the upper bound wins when the two cross. */
-        return binary((int32_t)a > (int32_t)b ? b : clamp((int32_t)a, 0, INT32_MAX));
+        return binary(clip_to_register(a, b));
     case 0x210:
         return into_rd(binary(d + a * b));
     case 0x211:

@@ -33,6 +33,11 @@ static inline uint32_t clip(uint32_t value, unsigned width, bool is_signed) {
     return clamp((int32_t)value, is_signed ? ~bound : 0, bound);
 }
 
+/* From 0. Here alone the upper bound wins when the two cross. */
+static inline uint32_t clip_to_register(uint32_t value, uint32_t bound) {
+    return (int32_t)value > (int32_t)bound ? bound : clamp((int32_t)value, 0, INT32_MAX);
+}
+
 static inline uint32_t shuffle(uint32_t if_clear, uint32_t if_set, uint32_t selectors) {
     uint64_t sources = (uint64_t)if_set << 32 | if_clear;
     uint32_t result = 0;

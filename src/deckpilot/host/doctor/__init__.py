@@ -6,6 +6,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from deckpilot.choices import Camera
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.follower_settings import FollowerSettings
 from deckpilot.firmware.messages import VERSION, Flag, Stage, Status, Trait
@@ -71,9 +72,16 @@ def require_passed(checks: list[Check]) -> None:
 
 
 def examine(
-    links: Links, build_id: str | None = None, settings: FollowerSettings | None = None
+    links: Links,
+    build_id: str | None = None,
+    settings: FollowerSettings | None = None,
+    *,
+    asks_sensor: bool = False,
 ) -> Examination:
-    """Every check that needs no hands. A link that is down does not hide the other's results."""
+    """Every check that needs no hands. A link that is down does not hide the other's results.
+
+    `asks_sensor` adds the check of the camera's kind, which stops the predictions for a moment.
+    """
     load_library()
     checks, drone, deck = list[Check](), None, None
     try:
@@ -84,7 +92,9 @@ def examine(
         deck = links.deck
     except DeckpilotError as error:
         checks.append(_no_link("deck link", error))
-    found = take_survey(drone, deck, _SURVEY_SECONDS if drone or deck else 0)
+    found = take_survey(
+        drone, deck, _SURVEY_SECONDS if drone or deck else 0, asks_sensor=asks_sensor
+    )
     if drone:
         checks += _drone_checks(drone, found, settings or FollowerSettings())
     if drone and "bcLighthouse4" in drone.telemetry.decks:
@@ -185,6 +195,10 @@ def _deck_checks(deck: DeckLink, found: Survey, build_id: str | None) -> Iterato
     is_expected = build_id in (None, running)
     finding = running if is_expected else f"the deck runs {running}, not {build_id}"
     yield judged("build", is_expected, finding, "write your build with `deckpilot flash`")
+    if status.traits & Trait.DAMAGED_WEIGHTS:
+        finding = "the weights in flash are missing or damaged, as after an interrupted write"
+        yield Check("bring-up", Verdict.FAILED, finding, "flash again, with the drone on USB power")
+        return
     if failed := [stage for stage in Stage if not status.stages & stage]:
         # A deck on a serial port flies without the ESP32.
         verdict = Verdict.WARNING if failed[0] in (Stage.SPI, Stage.WIFI) else Verdict.FAILED
@@ -193,6 +207,8 @@ def _deck_checks(deck: DeckLink, found: Survey, build_id: str | None) -> Iterato
     else:
         yield Check("bring-up", Verdict.OK, f"all {len(Stage)} stages passed")
     yield _model_check(Trait(status.traits))
+    if found.inquiry and found.inquiry.has_sample:
+        yield _sensor_check(found.inquiry.sensor, Trait(status.traits))
     is_dark = status.brightness < _BRIGHTNESS.start
     yield judged(
         "exposure",
@@ -207,7 +223,7 @@ def _deck_checks(deck: DeckLink, found: Survey, build_id: str | None) -> Iterato
 
 def _predictions_check(found: Survey, status: Status) -> Check:
     camera_remedy = "reseat the camera's connector, then switch the drone off and on"
-    half = len(found.predictions) / 2
+    half, rate = len(found.predictions) / 2, found.predictions_a_second
     if sum(bool(p.flags & Flag.REPEATED_FRAME) for p in found.predictions) > half:
         return Check("predictions", Verdict.FAILED, "the camera's picture is frozen", camera_remedy)
     if sum(not np.isfinite(p.outputs).all() for p in found.predictions) > half:
@@ -216,9 +232,22 @@ def _predictions_check(found: Survey, status: Status) -> Check:
     return judged(
         "predictions",
         bool(found.predictions),
-        f"{len(found.predictions) / found.seconds:.0f} a second; since its start the deck has "
+        f"{rate:.{int(rate < 10)}f} a second; since its start the deck has "
         f"restarted the camera {status.camera_restarts} and the link {status.link_restarts} times",
         camera_remedy,
+    )
+
+
+def _sensor_check(sensor: Camera | None, traits: Trait) -> Check:
+    built_for = Camera.COLOUR if Trait.COLOUR_CAMERA in traits else Camera.GREY
+    if sensor is None:
+        finding = f"the image is for the {built_for} one, and this view does not show which it is"
+        return Check("camera", Verdict.WARNING, finding, "point it at lit, colourful things")
+    return judged(
+        "camera",
+        sensor is built_for,
+        f"the sensor is the {sensor} one, and the image is for the {built_for} one",
+        f"build with --camera {sensor}, and flash again",
     )
 
 
@@ -239,11 +268,14 @@ def _model_check(traits: Trait) -> Check:
 def _timing_checks(found: Survey) -> Iterator[Check]:
     remedy = "move closer, close busy programs, or put the radio on a channel far from the Wi-Fi's"
     median, slow = np.percentile(found.ages, (50, 95))
+    running = np.median([(p.finished_us - p.captured_us) % 2**32 for p in found.predictions]) / 1e6
     yield judged(
         "latency",
         slow < _SLOW_SECONDS,
         f"from exposure to here, {median * 1000:.0f} ms; 95% within {slow * 1000:.0f} ms",
-        remedy,
+        f"the network takes {running * 1000:.0f} ms of that; fly with a faster one"
+        if running > median / 2
+        else remedy,
         Verdict.WARNING if median < _STALE_SECONDS else Verdict.FAILED,
     )
     fresh = np.mean([not p.flags & Flag.STALE_ATTITUDE for p in found.predictions])

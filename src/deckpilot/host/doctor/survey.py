@@ -4,14 +4,17 @@ import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import pairwise
+from statistics import fmean, median
 
 from deckpilot.firmware.messages import Prediction, Status
 from deckpilot.firmware.pilot.binding import DroneState
 from deckpilot.host.deck import Deck
+from deckpilot.host.doctor.sensor import SensorInquiry
 from deckpilot.host.drone import MessageLink
 from deckpilot.host.links.drone import DroneLink
 
-_PATIENCE_SECONDS = 4.0
+_PATIENCE_SECONDS, _SLOW_NETWORK_SECONDS = 4.0, 12.0
 _PROBE_SECONDS = 0.1
 
 
@@ -27,11 +30,24 @@ class Survey:
     ages: list[float] = field(default_factory=list)  # from exposure to arrival
     deck_round_trips: list[float] = field(default_factory=list)
     drone_round_trips: list[float] = field(default_factory=list)
+    inquiry: SensorInquiry | None = None
+
+    @property
+    def predictions_a_second(self) -> float:
+        """By the deck's own clock, and without the pause that a sample of the sensor takes."""
+        gaps = [(b.finished_us - a.finished_us) % 2**32 for a, b in pairwise(self.predictions)]
+        longest = 3 * median(gaps or [0])
+        usual = [gap for gap in gaps if gap < longest]
+        return 1e6 / fmean(usual) if any(usual) else len(self.predictions) / self.seconds
 
 
-def take_survey(drone: DroneLink | None, link: MessageLink | None, seconds: float) -> Survey:
+def take_survey(
+    drone: DroneLink | None, link: MessageLink | None, seconds: float, *, asks_sensor: bool = False
+) -> Survey:
     """Listens for longer while the deck has said nothing. Nothing is armed or set."""
     found = Survey()
+    if link and asks_sensor:
+        link = found.inquiry = SensorInquiry(link)
     with ThreadPoolExecutor(1) as pool:
         echoes = pool.submit(_round_trips, drone, seconds) if drone else None
         _listen(drone, Deck(link) if link else None, seconds, found)
@@ -47,13 +63,17 @@ def _round_trips(drone: DroneLink, seconds: float) -> list[float]:
     return [trip for trip in trips if trip is not None]
 
 
+def _is_worth_waiting(deck: Deck, found: Survey) -> bool:
+    is_pending = bool(found.inquiry and found.inquiry.is_pending)
+    if len(found.predictions) > 1 and deck.has_settled_names and not is_pending:
+        return False
+    is_running = bool(found.predictions)
+    return found.seconds < (_SLOW_NETWORK_SECONDS if is_running else _PATIENCE_SECONDS)
+
+
 def _listen(drone: DroneLink | None, deck: Deck | None, seconds: float, found: Survey) -> None:
     began = time.perf_counter()
-    while found.seconds < seconds or (
-        deck
-        and not (found.predictions and deck.has_settled_names)
-        and found.seconds < _PATIENCE_SECONDS
-    ):
+    while found.seconds < seconds or (deck and _is_worth_waiting(deck, found)):
         state = drone.next_state(0.02) if drone else None
         if not drone:
             time.sleep(0.01)

@@ -5,16 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from deckpilot.codegen.manifest import WEIGHTS_FILE
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.build import IMAGE_FILE
 from deckpilot.firmware.wifi import Wifi, build_id_of, with_wifi
-from deckpilot.gap8.image import check_bootloader_limits
-from deckpilot.host.flash.radio import write_image
+from deckpilot.gap8.image import MAX_IMAGE_BYTES, check_bootloader_limits
+from deckpilot.host.flash.radio import CONFIRMABLE_BYTES, expected_seconds, write_image
 
 VERIFIED = (
     "the drone acknowledged every byte",
     "the deck restarted with this build id",
-    "its self-test passed",
+    "its self-test passed, with the checksum of any weights in flash",
 )
 NOT_VERIFIED = (
     "the flash byte for byte, which the radio cannot read back",
@@ -23,8 +24,7 @@ NOT_VERIFIED = (
 
 _RADIO_URI = re.compile(r"radio://\w+/(?P<channel>\d{1,3})/(250K|1M|2M)(/[0-9A-Fa-f]{10})?/?")
 _LAST_CHANNEL = 125
-# The bootloader loads into 512 KiB of RAM, so no image comes near this.
-_MAX_IMAGE_BYTES = 1 << 20
+_BATTERY_SECONDS = 300
 _DECK_LINE = re.compile(r"deckpilot: ([ -~]*)")
 
 
@@ -53,15 +53,36 @@ def read_image(folder: Path) -> bytes:
             f"{folder} holds no {IMAGE_FILE}; give a folder that `deckpilot build` wrote "
             "for the deck"
         )
-    if path.stat().st_size > _MAX_IMAGE_BYTES:
-        raise DeckpilotError(f"{path} is larger than the GAP8's memory; build it again")
+    if path.stat().st_size > MAX_IMAGE_BYTES:
+        raise DeckpilotError(
+            f"{path} is larger than the {MAX_IMAGE_BYTES:,} bytes that the deck's flash holds; "
+            "build a smaller model"
+        )
     image = path.read_bytes()
     try:
         check_bootloader_limits(image)
         build_id_of(image)
     except DeckpilotError as error:
         raise DeckpilotError(f"{path}: {error}") from None
+    weights = folder / WEIGHTS_FILE
+    if weights.is_file() and not image.endswith(weights.read_bytes()):
+        raise DeckpilotError(f"{path} does not end with {WEIGHTS_FILE}; build it again")
     return image
+
+
+def outlook(size: int) -> str:
+    """What to expect of flashing so many bytes."""
+    seconds = expected_seconds(size)
+    time = f"{seconds / 60:.0f} minutes" if seconds > 120 else f"{seconds:.0f} s"
+    text = f"{size:,} of at most {MAX_IMAGE_BYTES:,} bytes, in about {time}."
+    if seconds > _BATTERY_SECONDS:
+        text += " Keep the drone on USB power."
+    if size > CONFIRMABLE_BYTES:
+        text += (
+            f" Above about {CONFIRMABLE_BYTES:,} bytes the Crazyflie may stop waiting after the "
+            "last one, which leaves the image whole but unconfirmed."
+        )
+    return text
 
 
 def flash(

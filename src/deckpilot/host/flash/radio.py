@@ -13,11 +13,17 @@ from deckpilot.host.flash.worker import Failed, Finished, FlashStep, Step, work
 
 # cflib sleeps for up to 16 s in one step, and also reads the drone's tables of contents in it.
 STEP_LIMIT_S = 60.0
-# For one percent of the image. The STM32 itself gives up after 5 s.
+# For one percent of a small image. The STM32 itself gives up after 5 s.
 WRITE_LIMIT_S = 15.0
 LISTEN_S = 6.0
+# Assumed: 24 bytes in each of 250 round trips a second, and the two restarts.
+_BYTES_A_SECOND, _RESTARTS_S = 6000, 25.0
+_SLOWEST_BYTES_A_SECOND = 1500
+_CHECKED_BYTES_A_SECOND = 2_000_000  # at the least, by the deck as it starts
+# The STM32 waits 5 s for the bootloader's MD5, which takes about 60 of 50 million cycles a byte.
+CONFIRMABLE_BYTES = 4_000_000
 # Up to here the bytes may only have filled the queues on the way to the GAP8.
-_QUEUED_PERCENT = 10
+_QUEUED_PERCENT, _QUEUED_BYTES = 10, 50_000
 
 _AGAIN = "switch the drone off and on, and flash again"
 _DOING_AND_HINT = {
@@ -50,10 +56,15 @@ _DOING_AND_HINT = {
 }
 
 
+def expected_seconds(size: int) -> float:
+    return _RESTARTS_S + size / _BYTES_A_SECOND
+
+
 def write_image(image: bytes, uri: str, on_progress: Callable[[int, str], None]) -> str:
     """Write the image to the GAP8, restart the drone, and return its console since the restart."""
     if not cflib.crtp.CLASSES:
         cflib.crtp.init_drivers()
+    listen_s = LISTEN_S + len(image) / _CHECKED_BYTES_A_SECOND
     context = multiprocessing.get_context("spawn")
     reports, workers_end = context.Pipe(duplex=False)
     # cflib reads a file. This one holds the Wi-Fi key, and its folder is owner-only.
@@ -61,24 +72,29 @@ def write_image(image: bytes, uri: str, on_progress: Callable[[int, str], None])
         copy = Path(folder, "image")
         copy.write_bytes(image)
         worker = context.Process(
-            target=work, args=(workers_end, copy, uri, cflib.crtp.CLASSES, LISTEN_S), daemon=True
+            target=work, args=(workers_end, copy, uri, cflib.crtp.CLASSES, listen_s), daemon=True
         )
         with workers_end:
             worker.start()
         try:
-            return _follow(reports, uri, on_progress)
+            return _follow(reports, uri, len(image), on_progress)
         finally:
             worker.kill()
             worker.join()
 
 
-def _follow(reports: Connection, uri: str, on_progress: Callable[[int, str], None]) -> str:
-    step = Step(FlashStep.STARTING)
+def _follow(
+    reports: Connection, uri: str, size: int, on_progress: Callable[[int, str], None]
+) -> str:
+    step, write_limit = (
+        Step(FlashStep.STARTING),
+        WRITE_LIMIT_S + size // 100 // _SLOWEST_BYTES_A_SECOND,
+    )
     while True:
-        doing, hint = _doing_and_hint(step)
+        doing, hint = _doing_and_hint(step, size)
         on_progress(step.percent, doing)
         match _next_report(
-            reports, WRITE_LIMIT_S if step.stage is FlashStep.WRITING else STEP_LIMIT_S
+            reports, write_limit if step.stage is FlashStep.WRITING else STEP_LIMIT_S
         ):
             case Step() as step:
                 pass
@@ -105,10 +121,15 @@ def _next_report(reports: Connection, limit_s: float) -> object:
         return Failed("cflib's process ended")
 
 
-def _doing_and_hint(step: Step) -> tuple[str, str]:
+def _doing_and_hint(step: Step, size: int) -> tuple[str, str]:
     if step.stage is not FlashStep.WRITING:
         return _DOING_AND_HINT[step.stage]
-    if step.percent <= _QUEUED_PERCENT:
+    if step.percent >= 99 and size > CONFIRMABLE_BYTES:
+        return f"writing, at {step.percent}%", (
+            "the Crazyflie has probably stopped waiting for the checksum of so large an image, "
+            "which is then whole; switch the drone off and on, and check it with `deckpilot doctor`"
+        )
+    if step.percent <= _QUEUED_PERCENT and step.percent * size <= 100 * _QUEUED_BYTES:
         hint = (
             "the GAP8's bootloader is not taking data: a deck older than 1.1 Rev D, or one flashed "
             "by JTAG, needs it installed; otherwise update the ESP32 and charge the battery, then"

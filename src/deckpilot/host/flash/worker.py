@@ -104,7 +104,8 @@ class _WatchedBootloader(Bootloader):  # type: ignore[misc]
             return decks
 
         def watched_write(deck: Any, address: int, data: bytes, _: object = None) -> Any:
-            if done := write(deck, address, data, lambda _, at: self._reach(FlashStep.WRITING, at)):
+            view = memoryview(data)  # or cflib copies all that is left for each packet
+            if done := write(deck, address, view, lambda _, at: self._reach(FlashStep.WRITING, at)):
                 self._reach(FlashStep.RESTARTING, 100)
             return done
 

@@ -3,7 +3,7 @@
 #define BARE_H
 
 #include "board.h"
-#include "gap8_registers.h"
+#include "gap8_hyperbus.h"
 
 /* time.c */
 void time_start(void);
@@ -20,6 +20,8 @@ void events_start(void);
 void event_enable(unsigned event);
 /* Moves what has happened from the event unit into memory. */
 void events_collect(void);
+/* Until any event, but for those of the HyperBus, which it serves. */
+void events_sleep(void);
 /* Whether the event has come since it was last taken. */
 bool event_take(unsigned event);
 bool event_await(unsigned event, uint32_t micros);
@@ -33,6 +35,7 @@ bool cluster_clock_start(void);
 /* pins.c */
 void pins_start(void);
 void uart_pad_drive(bool on);
+void uart_pad_lend(bool lent);
 bool esp_line_is_high(void);
 /* Whether the line has risen since the last call. */
 bool esp_line_has_risen(void);

@@ -15,6 +15,32 @@ static void note(unsigned event) {
     has_news = true;
 }
 
+static uint32_t pop_soc_event(void) {
+    return GAP8_REGISTER(GAP8_FC_POP_SOC_EVENT);
+}
+
+static uint32_t sleep_until_event(void) {
+    gap8_sleep_on(GAP8_EVENT_WAIT_AND_KEEP);
+    return 0;
+}
+
+/* The HyperBus's driver takes their places once it is used, and is not linked otherwise. */
+static uint32_t (*pop)(void) = pop_soc_event, (*doze)(void) = sleep_until_event;
+
+void port_lend_hyperbus(bool lent) {
+    pop = gap8_hyperbus_pop_event;
+    doze = gap8_hyperbus_sleep;
+    GAP8_REGISTER(GAP8_EVENT_MASK_SET) = 1u << GAP8_NOTIFY_EVENT;
+    uart_pad_lend(lent);
+}
+
+void events_sleep(void) {
+    uint32_t popped = doze();
+    if (popped) {
+        note(popped & 0xFF);
+    }
+}
+
 void events_collect(void) {
     /* Cleared before the queue is read, so that a later event still ends the next sleep. */
     uint32_t raised =
@@ -24,7 +50,7 @@ void events_collect(void) {
         note(EVENT_CLUSTER_IDLE);
     }
     uint32_t popped;
-    while ((popped = GAP8_REGISTER(GAP8_FC_POP_SOC_EVENT)) & GAP8_SOC_EVENT_VALID) {
+    while ((popped = pop()) & GAP8_SOC_EVENT_VALID) {
         note(popped & 0xFF);
     }
     GAP8_COMPILER_BARRIER();

@@ -37,6 +37,10 @@ void uart_pad_drive(bool on) {
     GAP8_REGISTER(GAP8_PAD_FUNCTIONS + 4) = pad_functions[1] & ~(on ? UART_TX_AS_INPUT : 0);
 }
 
+void uart_pad_lend(bool lent) {
+    GAP8_REGISTER(GAP8_PAD_FUNCTIONS + 8) = lent ? GAP8_HYPERBUS_DATA_PADS : pad_functions[2];
+}
+
 static void drive(uint32_t line, bool high) {
     uint32_t others = GAP8_REGISTER(GPIO_OUT) & ~line;
     GAP8_REGISTER(GPIO_OUT) = high ? others | line : others;

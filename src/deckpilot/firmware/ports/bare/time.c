@@ -54,7 +54,7 @@ bool sleep_before(uint32_t deadline_micros) {
     GAP8_REGISTER(TIMER + TIMER_COMPARE) = alarm;
     /* The timer only compares for equality: an alarm that has passed would come a lap late. */
     if ((int32_t)(alarm - GAP8_REGISTER(TIMER + GAP8_TIMER_COUNT)) > 0) {
-        gap8_sleep_on(GAP8_EVENT_WAIT_AND_KEEP);
+        events_sleep();
     }
     return true;
 }

@@ -8,6 +8,7 @@ io = disable
 MAIN_STACK_SIZE = 4096
 
 APP_SRCS += $(wildcard $(DECK_DIR)/*.c) $(NETWORK_DIR)/network.c $(NETWORK_DIR)/network_weights.c
+APP_SRCS += $(NETWORK_DIR)/network_external.c
 APP_ASM_SRCS += $(NETWORK_DIR)/network_kernels.S
 APP_INC += $(DECK_DIR) $(NETWORK_DIR)
 APP_CFLAGS += -O2 -ffp-contract=off

@@ -24,7 +24,7 @@ void *board_cluster_start(size_t l1_bytes) {
     pi_cluster_conf_init(&config);
     pi_open_from_conf(&cluster, &config);
     if (pi_cluster_open(&cluster) != 0 ||
-        pi_freq_set(PI_FREQ_DOMAIN_CL, GAP8_CLUSTER_MAX_HZ) == -1) {
+        pi_freq_set(PI_FREQ_DOMAIN_CL, GAP8_CLUSTER_DECK_HZ) == -1) {
         return NULL;
     }
     stacks = pi_cl_l1_malloc(&cluster, STACKS_BYTES);

@@ -2,10 +2,9 @@
 #include "pmsis_port.h"
 
 #include "bsp/bsp.h"
+#include "gap8_chip.h"
 
 #define SUPPLY_MV 1200
-/* Within 250 MHz, and 41 times the camera's clock. */
-#define FC_HZ 246000000u
 #define SETTLE_MICROS 10000
 #define MICROS_PER_TICK (1000000 / configTICK_RATE_HZ)
 #define FIRST_WRAP_MICROS 1000000u
@@ -26,7 +25,7 @@ static bool start_clocks(void) {
         return false;
     }
     pi_time_wait_us(SETTLE_MICROS);
-    bool is_set = pi_freq_set(PI_FREQ_DOMAIN_FC, FC_HZ) != -1;
+    bool is_set = pi_freq_set(PI_FREQ_DOMAIN_FC, GAP8_FC_DECK_HZ) != -1;
     pi_time_wait_us(SETTLE_MICROS);
     return is_set;
 }

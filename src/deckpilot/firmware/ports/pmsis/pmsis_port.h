@@ -21,8 +21,5 @@ void wake_from_interrupt(void);
 bool port_camera_start(void);
 bool port_spi_start(pi_device_t *gpio);
 bool port_uart_start(void);
-/* Through a fault of the silicon, one pad serves either the HyperBus or the UART's reception. Lend
- * it before any use of the external memory or flash; bytes that arrive meanwhile may be lost. */
-void port_lend_hyperbus(bool lent);
 
 #endif
