@@ -1,13 +1,45 @@
-"""From a PyTorch model to a Crazyflie that follows a person. Start with `deckpilot.load`."""
+"""From a neural network to a Crazyflie in flight. Start with `load`, `rehearse` and `fly`."""
 
 from importlib import import_module
 from typing import Any
 
+# Each is imported on first use, so that the command line starts without NumPy.
+_EXPORTS = {
+    "api": ("load", "Model", "Build"),
+    "errors": ("DeckpilotError",),
+    "flying": ("rehearse", "fly", "RealFlight"),
+    "flying.many": ("rehearse_many", "Rehearsals"),
+    "controllers": ("Observation", "Velocity", "Land", "Ranges"),
+    "controllers.examples": ("Avoid", "hover"),
+    "controllers.follow": ("Follow",),
+    "dronesim.flight": ("Flight",),
+    "dronesim.layout": ("Room", "Obstacle", "Person", "Poster"),
+    "dronesim.faults": ("Failure", "Fault"),
+    "client": ("Deck",),
+    "host.deck": ("Frame",),
+    "host.flash": ("read_image", "flash"),
+    "data.dataset": ("Dataset",),
+    "evaluate.predict": ("Predictor",),
+    "evaluate.scores": ("collect", "score"),
+    "firmware.messages": ("Attitude", "Prediction"),
+    "firmware.simulated": ("RunningImage",),
+    "gap8.program": ("Program",),
+    "gap8.simulator": ("Simulator",),
+    "gap8.toolchain": ("compile_program",),
+    "gap8.cpx": ("Function", "Packet", "Target"),
+    "gap8.deck": ("SimulatedDeck",),
+    "gap8.gvsoc": ("run_on_gvsoc",),
+    "studies.offline": ("study_offline",),
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = list(_MODULES)
+
 
 def __getattr__(name: str) -> Any:
-    # On first use, so that the command line starts without NumPy.
-    if name in ("load", "Model", "Build", "DeckpilotError"):
-        return getattr(import_module("deckpilot.api"), name)
-    if name == "Deck":
-        return import_module("deckpilot.client").DeckClient
-    raise AttributeError(f"module 'deckpilot' has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'deckpilot' has no attribute {name!r}")
+    return getattr(import_module(f"deckpilot.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

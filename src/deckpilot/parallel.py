@@ -19,7 +19,7 @@ def in_parallel(
     work: Callable[[_Part], _Result], parts: Sequence[_Part], jobs: int | None = None
 ) -> Iterator[_Result]:
     """Only a few results wait at any time, and each process unpacks `work` once."""
-    jobs = min(jobs or _usable_cores(), len(parts))
+    jobs = min(jobs or usable_cores(), len(parts))
     if jobs <= 1:
         yield from map(work, parts)
         return
@@ -37,5 +37,5 @@ def _do(pickled: bytes, part: object) -> Any:
     return _unpickled(pickled)(part)
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

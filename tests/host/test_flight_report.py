@@ -19,7 +19,7 @@ def write_log(path):
         log.event(0.5, "following: <script>, seen")
         for t in np.arange(0, 2.01, 0.25).tolist():
             log.record(t, "state", t / 2, 0.0, 1.5, 0.0, 0.1, 0.0, 4 - t / 10)
-            log.record(t, "prediction", 1, math.nan, math.inf, 0.0, 0.0, 0.9, 32, 0.02, 0, 1)
+            log.record(t, "prediction", 1, math.nan, math.inf, 0.0, 0.0, 0.9, 32, 0.02, 0, 1, 0, 0)
             log.record(t, "person", 4.0, 4.0, 1.6, 0.0)
         log.event(1.5, "landing: the time is up")
         log.event(2.5, "ended landed: the time is up, as asked")
@@ -80,7 +80,7 @@ def test_saved_by_a_spreadsheet(log):
 
 def test_refusals(log):
     assert ".html" in failure("report", log, "-o", log)
-    log.write_text(log.read_text().replace("flight log 1", "flight log 2").replace("x_m", "new"))
+    log.write_text(log.read_text().replace("flight log 2", "flight log 3").replace("x_m", "new"))
     assert "upgrade" in failure("report", log)
     assert not log.with_suffix(".html").exists()
 

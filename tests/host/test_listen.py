@@ -8,6 +8,7 @@ from deckpilot.firmware.build import build
 from deckpilot.firmware.messages import Prediction
 from deckpilot.firmware.simulated import RunningImage
 from deckpilot.graph.signature import Quantity
+from deckpilot.host.connection import Connection
 from deckpilot.host.links import connect_deck
 from deckpilot.host.listen import column_names, listen
 from live_sim import simulator
@@ -34,19 +35,19 @@ def test_raw_outputs_are_logged_exactly_and_nothing_is_overwritten(tmp_path):
         replace(network, signature=replace(network.signature, outputs=outputs)), tmp_path / "build"
     )
     deck = ImageAsDeck(tmp_path / "build")
-    rows = listen(deck, tmp_path / "log.csv", seconds=0.1)
+    rows = listen(Connection(deck), tmp_path / "log.csv", seconds=0.1)
     log = pd.read_csv(tmp_path / "log.csv")
     assert list(log.columns[5:]) == ["steering", "output_1_=1+1", "Stoß"]
     assert log.iloc[:, 5:].astype("float32").to_numpy().tolist() == deck.outputs[-rows:]
     assert log.frame.is_monotonic_increasing
     with pytest.raises(DeckpilotError, match="exists already"):
-        listen(deck, tmp_path / "log.csv")
+        listen(Connection(deck), tmp_path / "log.csv")
 
 
 def test_an_image_that_tells_no_names_loses_no_row(tmp_path):
     with simulator() as sim, connect_deck(sim.deck_address) as link:
         sim.deck.names = []
-        rows = listen(link, tmp_path / "log.csv", seconds=1.5)
+        rows = listen(Connection(link), tmp_path / "log.csv", seconds=1.5)
     log = pd.read_csv(tmp_path / "log.csv")
     assert list(log.columns[5:]) == [f"output_{index}" for index in range(5)]
     assert (len(log), log.time_s[0] < 0.75) == (rows, True)

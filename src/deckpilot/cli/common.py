@@ -14,6 +14,7 @@ Model = Annotated[
     typer.Argument(metavar="MODEL", help="A checkpoint, ONNX file, build folder or `default`."),
 ]
 PerChannel = Annotated[str, typer.Option(help="One value, or one per channel with commas.")]
+Live = Annotated[bool, typer.Option("--live", help="Watch it in a browser. It needs Rerun.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 
 

@@ -1,21 +1,21 @@
 import math
 import sys
-from contextlib import closing
-from dataclasses import replace
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from deckpilot.cli.common import AsJson, print_json
+from deckpilot.cli.common import AsJson, Live, PerChannel, print_json
 from deckpilot.cli.doctor import URI_HELP, DeckAddress, describe
+from deckpilot.cli.model_options import InputScale, ViewOption
 from deckpilot.cli.sim import MULTIRANGER_HELP, PERFECT_HELP, SCENARIO_HELP
 from deckpilot.errors import DeckpilotError
 
 if TYPE_CHECKING:
-    from deckpilot.dronesim.decks import Perception
     from deckpilot.dronesim.flight import Flight
-    from deckpilot.host.flight import FlightPlan
+    from deckpilot.flying.choice import Choice
+    from deckpilot.host.doctor import Check
 
 
 def _setting(text: str) -> Any:
@@ -31,6 +31,10 @@ def fly(
         Path | None,
         typer.Argument(help="What flies with --sim; otherwise, what the deck should be running."),
     ] = None,
+    controller: Annotated[
+        Literal["follow", "avoid", "hover"],
+        typer.Option(help="Follow a person, steer by PULP-DroNet's law, or only log."),
+    ] = "follow",
     uri: Annotated[str | None, typer.Option(help=URI_HELP)] = None,
     deck: DeckAddress = None,
     yes: Annotated[bool, typer.Option("--yes", help="Take off without asking.")] = False,
@@ -39,6 +43,10 @@ def fly(
     ] = False,
     log: Annotated[
         Path | None, typer.Option(help="The CSV to write. A taken name gets a number.")
+    ] = None,
+    live: Live = False,
+    frames: Annotated[
+        float | None, typer.Option(help="Frames a second to log. Default: 1, or 10 with --live.")
     ] = None,
     preset: Annotated[
         Literal["safe", "paper"], _setting("paper flies at eye height, fast, and circles.")
@@ -56,6 +64,7 @@ def fly(
     ] = None,
     fence: Annotated[float | None, _setting("Metres around the take-off point.")] = None,
     ceiling: Annotated[float | None, _setting("The greatest height, in metres.")] = None,
+    height: Annotated[float | None, _setting("Metres to rise to at take-off.")] = None,
     trim_pitch: Annotated[float, _setting("Degrees that the camera is mounted looking down.")] = 0,
     trim_yaw: Annotated[float, _setting("Degrees that the camera is mounted looking left.")] = 0,
     blind_seconds: Annotated[
@@ -70,40 +79,58 @@ def fly(
     ] = False,
     perfect: Annotated[bool, _simulation(PERFECT_HELP, "--perfect")] = False,
     multiranger: Annotated[bool, _simulation(MULTIRANGER_HELP, "--multiranger")] = False,
+    view: ViewOption = None,
+    input_scale: InputScale = None,
+    mean: PerChannel = "0",
+    std: PerChannel = "1",
     as_json: AsJson = False,
 ) -> None:
-    """Follow a person. Ctrl-C lands; X cuts the motors, and the drone falls."""
-    from deckpilot.host.flight.plan import PLANS
+    """Fly a model with a controller. Ctrl-C lands; X cuts the motors, and the drone falls."""
+    from deckpilot.flying.choice import choose
+    from deckpilot.frontends.scaling import InputScaling
 
     if sim and (uri or deck or land):
         raise DeckpilotError("--sim flies no real drone; leave out --uri, --deck and --land")
     if not sim and (scenario or firmware or perfect or multiranger or seed is not None):
         raise DeckpilotError("that option describes a simulation; add --sim")
-    changes = {
-        "distance": distance,
-        "height_offset": height_offset,
-        "roam": None if circle is None else float(circle),
-        "max_speed": speed,
-        "duration": duration,
-        "fence": fence,
-        "ceiling": ceiling,
-        "trim_pitch": math.radians(trim_pitch),
-        "trim_yaw": math.radians(trim_yaw),
-    }
-    given = {name: value for name, value in changes.items() if value is not None}
-    settings = replace(PLANS[preset].settings, **given)
-    plan = replace(PLANS[preset], settings=settings, gimbal=gimbal, blind_seconds=blind_seconds)
+    if perfect and (model or firmware):
+        raise DeckpilotError("--perfect flies no model; leave out the model and --firmware")
+    choice = choose(
+        model or (Path("default") if sim and not perfect else None),
+        controller,
+        live=live,
+        view=view,
+        scaling=InputScaling.parsed(input_scale, mean, std),
+        preset=preset,
+        distance=distance,
+        height_offset=height_offset,
+        roam=circle,
+        speed=speed,
+        duration=duration,
+        fence=fence,
+        ceiling=ceiling,
+        height=height,
+        trim_pitch=math.radians(trim_pitch),
+        trim_yaw=math.radians(trim_yaw),
+        gimbal=gimbal,
+        blind_seconds=blind_seconds,
+        frames=0 if frames is None and sim and not (log or live) else frames,
+    )
     if sim:
-        from deckpilot.dronesim.crazyflie import Crazyflie
-        from deckpilot.dronesim.flight import simulate
+        from deckpilot.flying import rehearsed, tell
         from deckpilot.host.flight.status_line import StatusLine
 
-        perception, seed = _perception(model, firmware, perfect), seed or 0
-        drone = Crazyflie(seed, plain_floor=True, multiranger=multiranger)
         with closing(StatusLine()) as line:
-            flight = simulate(
-                perception, scenario or "stand", seed, plan, log, drone=drone, watch=line.show
+            flight = rehearsed(
+                choice,
+                scenario,
+                seed or 0,
+                log,
+                firmware=firmware,
+                multiranger=multiranger,
+                watch=line.show,
             )
+        tell(flight.traceback, flight.notes)
         _print_scores(flight, as_json)
     elif uri is None:
         raise DeckpilotError("there is no default drone; give its address with --uri, or use --sim")
@@ -112,25 +139,7 @@ def fly(
     elif not (yes or sys.stdin.isatty()):
         raise DeckpilotError("there is no terminal to ask before take-off; a script needs --yes")
     else:
-        _fly_real(model, uri, deck, plan, log, yes, as_json)
-
-
-def _perception(model: Path | None, firmware: bool, perfect: bool) -> "Perception":
-    from deckpilot.dronesim.decks import Firmware
-    from deckpilot.evaluate.models import load_model
-    from deckpilot.host.flight.model import expected_of
-
-    if perfect:
-        if model or firmware:
-            raise DeckpilotError("--perfect flies no model; leave out the model and --firmware")
-        return None
-    model = model or Path("default")
-    if firmware and not model.is_dir():
-        raise DeckpilotError(
-            f"--firmware needs a build folder; run `deckpilot build {model} -o DIR`"
-        )
-    expected_of(model, loaded := load_model(model))
-    return Firmware(model) if firmware else loaded
+        _fly_real(choice, uri, deck, log, yes, as_json)
 
 
 def _print_scores(flight: "Flight", as_json: bool) -> None:
@@ -169,35 +178,36 @@ def _land(uri: str, as_json: bool) -> None:
 
 
 def _fly_real(
-    model: Path | None,
-    uri: str,
-    deck: str | None,
-    plan: "FlightPlan",
-    log: Path | None,
-    yes: bool,
-    as_json: bool,
+    choice: "Choice", uri: str, deck: str | None, log: Path | None, yes: bool, as_json: bool
 ) -> None:
-    from deckpilot.evaluate.models import load_model
-    from deckpilot.host.doctor import examine
+    from deckpilot.controllers.thread import running
+    from deckpilot.flying import real_flight
     from deckpilot.host.flight import real
-    from deckpilot.host.flight.model import expected_of
     from deckpilot.host.links import Links
+    from deckpilot.live import LiveView
 
-    expected = expected_of(model, load_model(model)) if model else None
-    with Links(uri, deck) as links:
-        examination = examine(links, expected.build_id if expected else None, plan.settings)
-        print(*map(describe, examination.checks), sep="\n", file=sys.stderr)
-        real.require_ready(examination, plan, expected.traits if expected else None)
-        if expected and not expected.build_id:
-            print(f"\n{model} is not a build folder, so the deck may run another.", file=sys.stderr)
-        print(f"\n{real.describe_plan(plan)}", file=sys.stderr)
+    def show_checks(checks: "list[Check]") -> None:
+        print(*map(describe, checks), sep="\n", file=sys.stderr)
+
+    plan, model, follows = choice.plan, choice.expected, choice.controller is None
+    with Links(uri, deck) as links, ExitStack() as stack:
+        tap = LiveView("Flight").show if choice.is_live else None
+        real.require_ready(links, plan, model, follows, show_checks)
+        if model and not model.build_id:
+            print("\nThe model is no build folder, so the deck may run another.", file=sys.stderr)
+        print(f"\n{real.describe_plan(plan, follows)}", file=sys.stderr)
         if not yes:
             print("Take off? [y/N] ", end="", file=sys.stderr, flush=True)
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                 raise DeckpilotError("nothing flew; answer y to take off")
-        ending, written = real.fly_and_close(links, plan, log)
+        thread = stack.enter_context(running(choice.controller))
+        console = stack.enter_context(real.console())
+        ending, written = real.fly_and_close(
+            links, plan, log or real.dated_log(), *console, counsel=thread, model=model, tap=tap
+        )
+    flight = real_flight(ending, written, thread)
     if as_json:
-        print_json({"ended": ending.ended, "reason": ending.reason, "log": str(written)})
+        print_json(flight.summary())
     else:
         print(f"{ending.ended.capitalize()}: {ending.reason}. Log: {written}")
     real.require_ordinary(ending, written)

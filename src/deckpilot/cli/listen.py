@@ -4,14 +4,16 @@ from typing import Annotated
 
 import typer
 
-from deckpilot.cli.common import AsJson, print_json
+from deckpilot.cli.common import AsJson, Live, print_json
+from deckpilot.errors import DeckpilotError
 
 
 def listen(
     deck: Annotated[str, typer.Option(help="HOST, HOST:PORT or a serial port.")],
     output: Annotated[
-        Path, typer.Option("--output", "-o", help="A new file to write: CSV, or .npy for maps.")
-    ],
+        Path | None,
+        typer.Option("--output", "-o", help="A new file to write: CSV, or .npy for maps."),
+    ] = None,
     seconds: Annotated[
         float | None, typer.Option(min=0.1, help="How long to listen. Default: until Ctrl-C.")
     ] = None,
@@ -19,17 +21,20 @@ def listen(
         Path | None,
         typer.Option(help="The deck's build folder or int8 model, to turn maps into its outputs."),
     ] = None,
+    live: Live = False,
     as_json: AsJson = False,
 ) -> None:
     """Log the raw outputs of whatever model the deck runs. It needs no link to the drone."""
-    from deckpilot.client import known_model
-    from deckpilot.host.links import connect_deck
+    from deckpilot.client import Deck
     from deckpilot.host.listen import listen
 
-    known = known_model(model) if model else None
-    with connect_deck(deck) as link:
-        rows = listen(link, output, seconds or math.inf, known)
+    if not (output or live):
+        raise DeckpilotError("give a file to write with -o, or --live only to watch")
+    with Deck(deck, model, live=live) as connection:
+        rows = listen(connection, output, seconds or math.inf)
     if as_json:
-        print_json({"output": str(output), "predictions": rows})
+        print_json({"output": output and str(output), "predictions": rows})
     else:
-        print(f"Wrote {rows:,} predictions to {output}.")
+        print(
+            f"Wrote {rows:,} predictions to {output}." if output else f"Saw {rows:,} predictions."
+        )

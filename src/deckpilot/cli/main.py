@@ -31,7 +31,7 @@ from deckpilot.files.signals import unwinding_on_signals
 from deckpilot.files.staging import NO_ROOM
 
 app = typer.Typer(
-    help="From a PyTorch model to a Crazyflie that follows a person.",
+    help="From a neural network to a Crazyflie in flight.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

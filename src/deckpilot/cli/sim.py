@@ -1,14 +1,16 @@
 import threading
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from deckpilot.cli.common import Live, PerChannel
+from deckpilot.cli.model_options import InputScale, ViewOption
+
 SCENARIO_HELP = (
     "stand, kneel, walk, leave, turn, child, seated, approach, close, bystander, crossing, empty, "
-    "wall or corridor."
+    "wall, corridor or bend."
 )
 PERFECT_HELP = "The true pose, in place of a model."
 MULTIRANGER_HELP = "Fit a Multi-ranger deck."
@@ -23,7 +25,8 @@ def sim(
     scenario: Annotated[str, typer.Option(help=SCENARIO_HELP)] = "stand",
     seed: Annotated[int, typer.Option(help="Draws the person, the room and the noise.")] = 0,
     model: Annotated[
-        Path, typer.Option(help="The deck's model: a checkpoint, ONNX file or build folder.")
+        Path,
+        typer.Option(help="The deck's model: a checkpoint, ONNX or TFLite file, or build folder."),
     ] = Path("default"),
     perfect: Annotated[bool, typer.Option("--perfect", help=PERFECT_HELP)] = False,
     distance: Annotated[float, typer.Option(help="Metres to the person at the start.")] = 2.5,
@@ -33,14 +36,21 @@ def sim(
     ] = False,
     multiranger: Annotated[bool, typer.Option("--multiranger", help=MULTIRANGER_HELP)] = False,
     brushless: Annotated[bool, typer.Option("--brushless", help="It has to be armed.")] = False,
+    view: ViewOption = None,
+    input_scale: InputScale = None,
+    mean: PerChannel = "0",
+    std: PerChannel = "1",
+    live: Live = False,
 ) -> None:
     """Serve a simulated Crazyflie with its deck, in real time, to any cflib program."""
     from deckpilot.dronesim.crazyflie import Crazyflie
     from deckpilot.dronesim.decks import ModelDeck, PerfectDeck
     from deckpilot.dronesim.server import Server
+    from deckpilot.dronesim.spectator import Spectator
     from deckpilot.dronesim.world import World
-    from deckpilot.evaluate.models import load_model
-    from deckpilot.host.flight.model import expected_of
+    from deckpilot.flying.choice import open_model
+    from deckpilot.frontends.scaling import InputScaling
+    from deckpilot.live import LiveView
 
     drone = Crazyflie(
         seed,
@@ -52,11 +62,22 @@ def sim(
     world = World(drone, scenario, seed, distance=distance)
     deck: ModelDeck | PerfectDeck = PerfectDeck(world)
     if not perfect:
-        build_id = expected_of(model, loaded := load_model(model)).build_id
-        deck = ModelDeck(world, loaded, int(build_id or "0", 16))
+        onnx, _, expected = open_model(model, view, InputScaling.parsed(input_scale, mean, std))
+        deck = ModelDeck(world, onnx, int(expected.build_id or "0", 16))
     ports = [port] if deck_port is None else [port, deck_port]
-    say = partial(print, flush=True)
+    live_view = LiveView("Simulator") if live else None
+    spectator = Spectator(deck, live_view.show) if live_view else None
+
+    def say(text: str) -> None:
+        print(text, flush=True)
+        if spectator:
+            spectator.say(text)
+
     with Server(world, deck, ports, say) as server, suppress(KeyboardInterrupt):
         options = zip(("--uri", "--deck"), server.addresses, strict=False)
         say(f"Ready for {' '.join(' '.join(pair) for pair in options)} (Ctrl-C ends it)")
+        if spectator:
+            server.on_step = spectator.step
         server.run(threading.Event())
+    if live_view:
+        live_view.close()

@@ -10,16 +10,22 @@ from onnx import ModelProto
 
 from deckpilot import geometry
 from deckpilot.dronesim.emulated_deck import FRAME_RATE, EmulatedDeck, Pixels
+from deckpilot.dronesim.model_deck import ModelDeck
 from deckpilot.dronesim.world import World
-from deckpilot.errors import DeckpilotError
-from deckpilot.firmware.config import can_follow, traits_of
 from deckpilot.firmware.messages import Message, SetCamera, Trait
-from deckpilot.firmware.names import packed_names
 from deckpilot.firmware.simulated import RunningImage
 from deckpilot.geometry import turned
-from deckpilot.graph.onnx.session import Session
 from deckpilot.graph.signature import POSE, PRESENCE
-from deckpilot.graph.states import states_for
+
+__all__ = [
+    "Firmware",
+    "FirmwareDeck",
+    "ModelDeck",
+    "Perception",
+    "PerfectDeck",
+    "WorldDeck",
+    "deck_for",
+]
 
 
 class WorldDeck(Protocol):
@@ -48,28 +54,6 @@ def deck_for(perception: Perception, world: World) -> WorldDeck:
     if isinstance(perception, Firmware):
         return FirmwareDeck(world, perception.folder)
     return PerfectDeck(world) if perception is None else ModelDeck(world, perception)
-
-
-class ModelDeck(EmulatedDeck):
-    """onnxruntime gives an int8 model's integers exactly, and sooner than the simulated chip."""
-
-    def __init__(self, world: World, model: ModelProto, build_id: int = 0) -> None:
-        self._session = Session(model)
-        if not can_follow(self._session.signature):
-            raise DeckpilotError(
-                "the model does not give a pose in metres from the deck's camera; use one that does"
-            )
-        signature = self._session.signature
-        super().__init__(world, traits_of(signature), packed_names(signature), build_id)
-
-    def predict(
-        self, time: float, pixels: Pixels, pitch: float, roll: float, crop_row: int
-    ) -> Sequence[float]:
-        signature = self._session.signature
-        stages = geometry.reductions(pixels()[None], crop_row)
-        image = next(stage for stage in stages if stage.shape == signature.image_shape)
-        states = states_for(signature, pitch, roll, crop_row)
-        return list(self._session.run(image[None], states[None])[0])
 
 
 class PerfectDeck(EmulatedDeck):
@@ -104,7 +88,9 @@ class FirmwareDeck:
         self._image.send(SetCamera(FRAME_RATE, 0, 0))
         self._image.run(0.02)
         self._time, ahead = world.time, self._image.deck.time - world.time
-        self._image.deck.scene = lambda exposure: world.frame(exposure.time - ahead)
+        self._image.deck.scene = lambda exposure: world.frame(
+            exposure.time - ahead, size=(exposure.rows, exposure.columns)
+        )
 
     @property
     def camera_stalled(self) -> bool:

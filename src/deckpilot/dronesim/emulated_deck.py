@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -15,14 +16,18 @@ from deckpilot.firmware.attitude import AttitudeHistory
 from deckpilot.firmware.native import micros
 from deckpilot.firmware.wire import OVERHEAD
 from deckpilot.gap8.cpx import MAX_PAYLOAD
+from deckpilot.graph.tensor import Floats
+from deckpilot.host.results.parts import Map, layouts_of, result_bytes
 
 FRAME_RATE = 30  # half the firmware's default, which halves the cost of a flight
 Pixels = Callable[[], NDArray[np.uint8]]
 
-_ROWS, _COLUMNS = geometry.BINNED_SIZES[0]
+_ROWS = geometry.BINNED_SIZES[0][0]
 _LINE_SECONDS, _INFERENCE_SECONDS, _SILENCE_SECONDS = 36e-6, 0.0043, 2.0
 _UNRENDERED_BRIGHTNESS = 100  # until a frame has been rendered, which perfect perception saves
-_PART_PIXELS = MAX_PAYLOAD - OVERHEAD - 12
+_PART_BYTES = MAX_PAYLOAD - OVERHEAD - 12
+_SECONDS_PER_BYTE = 1.5e-6  # of a long result, for which the next run waits
+_NAME_BYTES, _LAYOUT_CHANNELS = 900, 150  # in one message
 
 
 class EmulatedDeck(ABC):
@@ -31,9 +36,14 @@ class EmulatedDeck(ABC):
     ) -> None:
         self.names = names  # packed
         self.camera_stalled = False
+        self.frame_size, self.inference_seconds = geometry.BINNED_SIZES[0], _INFERENCE_SECONDS
+        self.maps: tuple[Map, ...] = ()  # which a dense model's `predict` leaves here
+        # It is shown each prediction, with all its outputs, even while no peer listens.
+        self.spectator: Callable[[m.Prediction, Pixels], None] | None = None
+        self._layouts, self._sends_results = list[m.MapLayout](), False
         self.world, self.traits, self.build_id = world, traits, build_id
         self._time = self._next_capture = world.time
-        self._heard = self._shown = -math.inf
+        self._heard = self._shown = self._busy_until = -math.inf
         self._attitude = AttitudeHistory()
         self._camera = m.SetCamera(FRAME_RATE, 2, 0)
         self._crop = m.SetCrop(0, geometry.CENTRE_CROP_ROW)
@@ -44,8 +54,11 @@ class EmulatedDeck(ABC):
     @abstractmethod
     def predict(
         self, time: float, pixels: Pixels, pitch: float, roll: float, crop_row: int
-    ) -> Sequence[float]:
+    ) -> Sequence[float] | Floats:
         """The outputs for the frame exposed at `time`, which `pixels` renders."""
+
+    def describe_long_result(self, model_id: int, outputs: int) -> None:
+        self._layouts = layouts_of(model_id, self.maps, outputs)
 
     def send(self, message: m.Message) -> None:
         if not self._obey(message):
@@ -54,8 +67,14 @@ class EmulatedDeck(ABC):
         self._heard = self._time
         if isinstance(message, m.NamesRequest):
             rest = b"".join(self.names[message.first :])
+            rest = rest[: rest.rindex(0, 0, _NAME_BYTES) + 1]
             self._outbox.append((self._time, m.Names(message.first, len(self.names), rest)))
-        elif not isinstance(message, m.Attitude):
+        elif isinstance(message, m.LayoutRequest):
+            layout, first = self._layouts[message.map], message.first
+            size = len(layout.rest) // layout.channels
+            rest = layout.rest[size * first : size * (first + _LAYOUT_CHANNELS)]
+            self._outbox.append((self._time, replace(layout, first=first, rest=rest)))
+        elif not isinstance(message, m.Attitude | m.ResultsRequest):
             self._outbox.append((self._time, self._status()))
 
     def receive(self) -> list[m.Message]:
@@ -67,7 +86,8 @@ class EmulatedDeck(ABC):
         self._time = time
         while self._next_capture <= time:
             self._frames += not self.camera_stalled
-            if not self.camera_stalled and time - self._heard <= _SILENCE_SECONDS:
+            is_wanted = self.spectator or time - self._heard <= _SILENCE_SECONDS
+            if is_wanted and not self.camera_stalled and self._next_capture >= self._busy_until:
                 self._infer(self._next_capture)
             self._next_capture += 1 / self._camera.frame_rate
 
@@ -90,6 +110,10 @@ class EmulatedDeck(ABC):
                 self._crop = message
             case m.NamesRequest(first):
                 return first < len(self.names)
+            case m.LayoutRequest(index, first):
+                return index < len(self._layouts) and first < self._layouts[index].channels
+            case m.ResultsRequest(model) if self._layouts and model == self._layouts[0].model_id:
+                self._sends_results = True
             case m.SetStream():
                 self._stream_every = message.every
             case _:
@@ -119,7 +143,7 @@ class EmulatedDeck(ABC):
 
     def _infer(self, captured: float) -> None:
         row = self._crop_row(captured)
-        exposed, finished = self._exposed(captured, row), captured + _INFERENCE_SECONDS
+        exposed, finished = self._exposed(captured, row), captured + self.inference_seconds
         pitch, roll, age, is_stale = self._attitude.at(exposed)
         pixels = cache(lambda: self._render(exposed))
         outputs = np.array(self.predict(exposed, pixels, pitch, roll, row), "<f4")
@@ -142,15 +166,34 @@ class EmulatedDeck(ABC):
             flags=flags,
             rest=outputs.tobytes(),
         )
-        self._outbox.append((finished, prediction))
+        self._busy_until = finished
+        if self.spectator:
+            self.spectator(prediction, pixels)
+        if self._time - self._heard <= _SILENCE_SECONDS:
+            self._send_result(prediction, finished)
+            self._stream(pixels, finished)
+
+    def _send_result(self, prediction: m.Prediction, finished: float) -> None:
+        self._outbox.append(
+            (finished, replace(prediction, rest=b"") if self._layouts else prediction)
+        )
+        if self._sends_results:
+            data = result_bytes(self.maps) or prediction.rest
+            self._busy_until += _SECONDS_PER_BYTE * len(data)
+            for at in range(0, len(data), _PART_BYTES):
+                rest = data[at : at + _PART_BYTES]
+                part = m.ResultPart(prediction.frame, prediction.finished_us, at, rest)
+                self._outbox.append((finished + _SECONDS_PER_BYTE * (at + len(rest)), part))
+
+    def _stream(self, pixels: Pixels, finished: float) -> None:
         if self._stream_every and self._frames - self._streamed >= self._stream_every:
             self._streamed, data = self._frames, pixels().tobytes()
-            for at in range(0, len(data), _PART_PIXELS):
-                part = m.FramePart(self._frames, at, _ROWS, _COLUMNS, data[at : at + _PART_PIXELS])
+            for at in range(0, len(data), _PART_BYTES):
+                part = m.FramePart(self._frames, at, *self.frame_size, data[at : at + _PART_BYTES])
                 self._outbox.append((finished, part))
 
     def _render(self, exposed: float) -> NDArray[np.uint8]:
-        pixels = self.world.frame(exposed, self._exposure)
+        pixels = self.world.frame(exposed, self._exposure, self.frame_size)
         self._brightness = int(pixels.mean())
         return pixels
 

@@ -14,6 +14,7 @@ import numpy as np
 from deckpilot.dronesim.world import World
 from deckpilot.firmware.messages import Message, Prediction
 from deckpilot.host.flight_log import FlightLog
+from deckpilot.host.flight_log.entries import Tap
 
 FROM_POWER_ON = -math.inf
 
@@ -58,12 +59,13 @@ def failures_now(faults: Sequence[Fault], world: World) -> set[Failure]:
 
 
 def corrupted(message: Message, failures: set[Failure], random: Random) -> Message:
-    if not isinstance(message, Prediction):
+    if not isinstance(message, Prediction) or not message.rest:
         return message
     outputs = message.outputs.copy()
     if Failure.WILD_PREDICTIONS in failures:  # each of them could be true, and claims a person
         x = random.uniform(0.3, 9)
-        outputs[:4] = x, x * random.uniform(-1, 1), random.uniform(-2, 2), random.uniform(-3, 3)
+        pose = x, x * random.uniform(-1, 1), random.uniform(-2, 2), random.uniform(-3, 3)
+        outputs[:4] = pose[: len(outputs)]
         outputs[4:] = 1
     if Failure.NAN_PREDICTIONS in failures:
         outputs[random.randrange(len(outputs))] = np.nan
@@ -73,8 +75,8 @@ def corrupted(message: Message, failures: set[Failure], random: Random) -> Messa
 class FillingLog(FlightLog):
     """Once the disk is full, a write stores half of its bytes and fails."""
 
-    def __init__(self, path: Path, is_full: Callable[[], bool]) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, is_full: Callable[[], bool], tap: Tap | None = None) -> None:
+        super().__init__(path, tap)
         write = self._file.write
 
         def write_while_there_is_room(data: bytes) -> int:
@@ -85,5 +87,5 @@ class FillingLog(FlightLog):
 
         self._file.write = write_while_there_is_room  # type: ignore[method-assign, assignment]
 
-    def _hand_over(self, data: bytes) -> None:
-        self._write(data)  # at once, since a thread would not keep to simulated time
+    def _later(self, job: Callable[[], None]) -> None:
+        job()  # at once, since a thread would not keep to simulated time

@@ -3,27 +3,37 @@
 import math
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from deckpilot.controllers import Controller
+from deckpilot.controllers.thread import running
 from deckpilot.dronesim.airframe import RESTING_HEIGHT
 from deckpilot.dronesim.crazyflie import Crazyflie
-from deckpilot.dronesim.decks import Perception, deck_for
+from deckpilot.dronesim.decks import ModelDeck, Perception, deck_for
 from deckpilot.dronesim.faults import Failure, Fault, FillingLog
+from deckpilot.dronesim.in_step import InStep
+from deckpilot.dronesim.layout import Room
 from deckpilot.dronesim.planner import PlanState
 from deckpilot.dronesim.rig import TICK_SECONDS, Rig
+from deckpilot.dronesim.truth import Truth
 from deckpilot.dronesim.world import World
+from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.follower_settings import FollowerSettings
 from deckpilot.firmware.messages import Prediction
 from deckpilot.firmware.pilot.binding import Phase
 from deckpilot.geometry import Doubles
 from deckpilot.host.flight import Ending, FlightPlan, Progress, fly
+from deckpilot.host.flight.model import Expected
 from deckpilot.host.flight.plan import PLANS
 from deckpilot.host.flight.signals import Interrupts
+from deckpilot.host.flight_log.entries import Tap
 
 PAPER_PLAN = PLANS["paper"]
 PAPER_SECONDS = PAPER_PLAN.settings.duration
@@ -68,7 +78,8 @@ class Shot(NamedTuple):
 class Flight:
     """The errors are means over the last second before the landing began, held or following.
 
-    They are None if it never got past the take-off, or if nobody is there.
+    They are None if it never got past the take-off, if nobody is there, or with another controller
+    than the follower.
     """
 
     distance_error_m: float | None
@@ -83,15 +94,26 @@ class Flight:
     trajectory: Trajectory
     frames: list[Shot]
     log: Path | None
+    traceback: str | None = None  # of a controller that failed
+    notes: tuple[str, ...] = ()
 
     def summary(self) -> dict[str, float | str | None]:
-        bulky = "trajectory", "frames", "log"
+        bulky = "trajectory", "frames", "log", "traceback", "notes"
         return {name: value for name, value in vars(self).items() if name not in bulky}
+
+    def report(self, page: str | PathLike[str]) -> Path:
+        """Writes one HTML page."""
+        from deckpilot.host.flight_log.report import report_flight  # matplotlib loads slowly
+
+        if not self.log:
+            raise DeckpilotError("this flight kept no log; give it one")
+        report_flight(self.log, Path(page))
+        return Path(page)
 
 
 def simulate(
     model: Perception,
-    scenario: str = "stand",
+    scenario: str | Room = "stand",
     seed: int = 0,
     plan: FlightPlan = PLANS["safe"],
     log: Path | None = None,
@@ -104,12 +126,16 @@ def simulate(
     blind_landing: bool = False,
     interrupts: Interrupts | None = None,
     watch: Callable[[Progress], None] = lambda _: None,
+    controller: Controller | None = None,
+    expected: Expected | None = None,
+    tap: Tap | None = None,
 ) -> Flight:
     """`model` is an ONNX model, `Firmware(build_folder)`, or None for perfect perception.
 
     `distance` replaces the plan's `start_distance`, and `drone` the usual one, which has a Flow
     deck and stands on a plain floor. `frame_rate` is how many camera frames a second are kept.
-    A landing uses no prediction, so with `blind_landing` none is computed.
+    A landing uses no prediction, so with `blind_landing` none is computed. Without a `controller`,
+    the follower flies. `expected` describes the model of a flash image.
     """
     settings, drone = plan.settings, drone or Crazyflie(seed, plain_floor=True)
     for _ in range(round(_SWITCHED_ON_SECONDS / 0.1)):
@@ -122,27 +148,52 @@ def simulate(
         distance=plan.start_distance if distance is None else distance,
         take_off_height=settings.take_off_height,
     )
-    rig = Rig(world, deck_for(model, world), seed, faults)
+    deck = deck_for(model, world)
+    rig, expected = (
+        Rig(world, deck, seed, faults),
+        deck.expected if isinstance(deck, ModelDeck) else expected,
+    )
+    if expected and controller is None:
+        expected.require_pose()
     recorder = _Witness(world, rig, frame_rate)
-    rig.on_tick = recorder.sample
+    rig.on_tick.append(recorder.sample)
 
     def follow(progress: Progress) -> None:
         recorder.phase = progress.phase
         rig.is_blind |= blind_landing and progress.phase is Phase.LANDING
         watch(progress)
 
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        FillingLog(
-            log or Path(scratch, "flight.csv"), lambda: Failure.FULL_DISK in rig.failures
-        ) as flight_log,
-    ):
-        ending = fly(rig, rig, plan, flight_log, interrupts or Interrupts(), follow)
-    ending = _true_ending(ending, world, rig)
+    with ExitStack() as stack:
+        file = log or Path(stack.enter_context(tempfile.TemporaryDirectory()), "flight.csv")
+        flight_log = stack.enter_context(
+            FillingLog(file, lambda: Failure.FULL_DISK in rig.failures, tap)
+        )
+        thread = stack.enter_context(running(controller))
+        truth = Truth(world, flight_log.record, world.time)
+        if log or tap:
+            truth.tell_room()
+            rig.on_tick.append(truth.tell)
+        counsel, asked = InStep(thread, rig.now) if thread else None, interrupts or Interrupts()
+        told = fly(rig, rig, plan, flight_log, asked, follow, counsel=counsel, model=expected)
+        ending = _true_ending(told, world, rig)
+        flight = _scored(recorder, world, ending, None if thread else settings)
+        for name, score in flight.summary().items():
+            if isinstance(score, float):
+                flight_log.record(truth.time, "score", score, name=name)
+        if ending.ended != told.ended:
+            flight_log.event(truth.time, f"ended {ending.ended}: {ending.reason}")
+    traceback = thread.traceback if thread else None
+    return replace(flight, log=log and flight_log.path, traceback=traceback, notes=told.notes)
+
+
+def _scored(
+    recorder: "_Witness", world: World, ending: Ending, following: FollowerSettings | None
+) -> Flight:
     path = recorder.trajectory()
     apart = np.linalg.norm(path.heads[..., :3] - path.drone[:, None, :3], axis=2)
+    errors = _errors(path, following) if following else (None, None)
     return Flight(
-        *_errors(path, settings),
+        *errors,
         closest_m=float(apart.min()) if world.actors else None,
         farthest_m=float(np.hypot(*path.drone.T[:2]).max()),
         highest_m=float(path.drone[:, 2].max()),
@@ -152,7 +203,7 @@ def simulate(
         reason=ending.reason,
         trajectory=path,
         frames=recorder.frames,
-        log=flight_log.path if log else None,
+        log=None,
     )
 
 

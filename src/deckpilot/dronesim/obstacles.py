@@ -15,8 +15,22 @@ class Obstacles:
         self._axes = rows[:, AXES:KIND].reshape(-1, 3, 3)
 
     @property
+    def bounds(self) -> tuple[Doubles, Doubles]:
+        """Each one's least and greatest x, y and z."""
+        reach = (abs(self._axes) * self._halves[:, :, None]).sum(axis=1)
+        return self._centres - reach, self._centres + reach
+
+    @property
     def tops(self) -> Doubles:
-        return np.asarray(self._centres[:, 2] + (abs(self._axes[:, :, 2]) * self._halves).sum(1))
+        return self.bounds[1][:, 2]
+
+    def outlines(self, below: float, least: float) -> list[list[float]]:
+        """Rows of x, y, z, yaw and size, of the larger solids that reach below a height."""
+        (low, high), upright = self.bounds, abs(self._axes[:, 2, 2]) > 0.999
+        sizes = np.where(upright[:, None], 2 * self._halves, high - low)
+        yaws = upright * np.arctan2(self._axes[:, 0, 1], self._axes[:, 0, 0])
+        kept = (low[:, 2] < below) & (sizes.prod(axis=1) > least) & (sizes.min(axis=1) > 0.06)
+        return list(np.column_stack([self._centres, yaws, sizes])[kept].tolist())
 
     def distances(self, point: ArrayLike) -> Doubles:
         """To each solid; 0 inside it."""

@@ -11,7 +11,7 @@ from deckpilot.dronesim.crtp import tables
 from deckpilot.dronesim.decks import WorldDeck
 from deckpilot.dronesim.faults import Failure, Fault, corrupted, failures_now
 from deckpilot.dronesim.world import World
-from deckpilot.firmware.messages import Message, Prediction
+from deckpilot.firmware.messages import FramePart, Message, Prediction, SetStream, Status
 from deckpilot.firmware.pilot.binding import DroneState, Vector
 from deckpilot.host.links.telemetry import CLIMB_BIAS, HEALTH, RANGES, STATE, Telemetry
 
@@ -55,7 +55,7 @@ class Rig:
     def __init__(self, world: World, deck: WorldDeck, seed: int, faults: Sequence[Fault]) -> None:
         self.failures: set[Failure] = set()
         self.prediction: Prediction | None = None  # the deck's latest
-        self.on_tick: Callable[[], None] = lambda: None
+        self.on_tick = list[Callable[[], None]]()
         self.has_replied, self.is_blind = True, False
         self._world, self._drone, self._deck, self._faults = world, world.drone, deck, faults
         self._random = random = Random(f"links/{seed}")
@@ -65,6 +65,9 @@ class Rig:
         self._to_deck, self._from_deck = (
             Link[Message](random, _WIFI_LOSS, _WIFI_RETRY_SECONDS) for _ in range(2)
         )
+        # Apart from the rest, so that a seed gives one flight whether or not it is watched.
+        self._streamed = Link[Message](Random(seed), 0, None)
+        self._stream_answers = 0
         parameters = defaultdict[str, dict[str, str]](dict)
         for parameter in tables.parameters(self._drone):
             group, _, name = parameter.name.partition(".")
@@ -112,10 +115,16 @@ class Rig:
         self._commands.put(self.now(), self._drone.emergency_stop)
 
     def send(self, message: Message) -> None:
-        self._to_deck.put(self.now(), message)
+        if isinstance(message, SetStream):
+            self._deck.send(message)
+            self._stream_answers += 1
+        else:
+            self._to_deck.put(self.now(), message)
 
     def receive(self) -> list[Message]:
-        return [] if Failure.WIFI_STALL in self.failures else self._from_deck.take(self.now())
+        if Failure.WIFI_STALL in self.failures:
+            return []
+        return self._from_deck.take(self.now()) + self._streamed.take(self.now())
 
     def tick(self) -> None:
         if self._faults or self.is_blind:
@@ -135,8 +144,15 @@ class Rig:
             if isinstance(message, Prediction):
                 self.prediction = message
             if Failure.SILENT_DECK not in self.failures:
-                self._from_deck.put(now, corrupted(message, self.failures, self._random))
-        self.on_tick()
+                link = self._streamed if self._is_of_stream(message) else self._from_deck
+                link.put(now, corrupted(message, self.failures, self._random))
+        for call in self.on_tick:
+            call()
+
+    def _is_of_stream(self, message: Message) -> bool:
+        is_answer = isinstance(message, Status) and self._stream_answers > 0
+        self._stream_answers -= is_answer
+        return is_answer or isinstance(message, FramePart)
 
     def _report(self, now: float) -> None:
         telemetry = self.telemetry

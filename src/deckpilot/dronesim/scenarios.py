@@ -10,6 +10,10 @@ from enum import Enum, StrEnum, auto
 from random import Random
 from typing import NamedTuple
 
+import numpy as np
+
+from deckpilot.dronesim.layout import Person, Room
+
 CHANGE_BEGINS, CHANGE_ENDS = 6.0, 7.5  # of kneeling and of turning around
 DOORWAY_WIDTH = 1.0
 ADULT, CHILD = (1.65, 1.85), (0.9, 1.3)  # statures
@@ -73,6 +77,30 @@ class Script:
     width: float | None  # None is a hall's, which is drawn with its furniture
     is_corridor: bool = False
     doorway: Spot | None = None
+    layout: Room | None = None
+
+
+def script_of(room: Room) -> Script:
+    roles = [Role(_along(person), (person.stature, person.stature)) for person in room.people]
+    return Script(roles, room.back, room.back + room.front, room.left + room.right, layout=room)
+
+
+def _along(person: Person) -> Callable[[float], Act]:
+    points = np.array(person.path)
+    (x, y), legs = points[0], np.diff(points, axis=0)
+    facing = math.atan2(-y, -x) if person.heading is None else person.heading
+    reached = np.append(0, np.hypot(*legs.T).cumsum())
+    headings = np.arctan2(legs[:, 1], legs[:, 0]) if len(legs) else [facing]
+
+    def act(time: float) -> Act:
+        under_way, metres = _walked(time - person.start, person.speed)
+        vigour = min(person.speed, 1) * under_way * (metres < reached[-1])
+        way = float(headings[int(reached[1:-1].searchsorted(metres, "right"))])
+        heading = facing + under_way * math.remainder(way - facing, math.tau)
+        x, y = (float(np.interp(metres, reached, values)) for values in points.T)
+        return Act(x, y, heading, 0, _phase(min(metres, reached[-1])), float(vigour))
+
+    return act
 
 
 def script_for(scenario: Scenario, random: Random, distance: float) -> Script:

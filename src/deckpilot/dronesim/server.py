@@ -71,6 +71,7 @@ class Server(ExitStack):
         super().__init__()
         self.world, self.deck, self._report = world, deck, report
         self.crtp = CrtpService(world.drone, protocol)
+        self.on_step: Callable[[], None] = lambda: None
         self.pilot: _Client | None = None
         self._deck_peer: _Client | None = None
         self._clients, self._reported = list[_Client](), set[str]()
@@ -96,6 +97,7 @@ class Server(ExitStack):
                 self._route(client, packet)
             self._forward_messages()
             self._tidy()
+            self.on_step()
 
     def _listen(self, port: int) -> socket.socket:
         try:

@@ -9,21 +9,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deckpilot import geometry
+from deckpilot.data.resizing import resize
 from deckpilot.dronesim.actors import Actor
 from deckpilot.dronesim.airframe import RADIUS, RESTING_HEIGHT, State
 from deckpilot.dronesim.crazyflie import Crazyflie
+from deckpilot.dronesim.layout import BEND, Room
+from deckpilot.dronesim.posters import HungPoster
 from deckpilot.dronesim.rooms import obstacles_in, room_for
-from deckpilot.dronesim.scenarios import Scenario, script_for
+from deckpilot.dronesim.scenarios import Scenario, script_for, script_of
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.pilot.binding import Vector
 from deckpilot.host.flight.plan import FlightPlan
 from deckpilot.scene import postures
 from deckpilot.scene.camera import Viewpoint, random_camera
-from deckpilot.scene.renderer import render
+from deckpilot.scene.renderer import look
 
 EXPOSURE_SECONDS = 0.01
 _REMEMBERED_STEPS = 400
 _CLEARANCE_STEP, _RANGING_SECONDS = 0.01, 0.1
+_DRAWN_BELOW, _DRAWN_CUBIC_METRES = 2.0, 0.004
 _USUAL = FlightPlan()
 
 
@@ -37,32 +41,38 @@ class World:
     def __init__(
         self,
         drone: Crazyflie,
-        scenario: str,
+        scenario: str | Room,
         seed: int,
         *,
         subject: int | None = None,
         distance: float = _USUAL.start_distance,
         take_off_height: float = _USUAL.settings.take_off_height,
     ) -> None:
-        if scenario not in tuple(Scenario):
-            raise DeckpilotError(f"there is no scenario {scenario!r}; use {', '.join(Scenario)}")
+        room = BEND if scenario == "bend" else scenario
+        if not (isinstance(room, Room) or room in tuple(Scenario)):
+            names = ", ".join([*Scenario, "bend"])
+            raise DeckpilotError(f"there is no scenario {scenario!r:.60}; use {names}")
         if not 1 <= distance <= 10:
             raise DeckpilotError("the person must start 1 to 10 m from the drone")
-        self.drone, self.scenario = drone, Scenario(scenario)
+        self.drone = drone
         self.began = math.inf  # when the scenario's time started, on the drone's clock
         self.clearance = math.inf  # the least so far, from the propellers to walls and furniture
         self._seed, self._begin_height = seed, RESTING_HEIGHT + take_off_height - 0.05
 
         random = Random(f"flight/run/{seed}")
         stance = postures.standing(random, gestures=False), postures.kneel(random, upright=True)
-        script = script_for(self.scenario, random, distance)
+        self._posters = list[HungPoster]()
+        if isinstance(room, Room):
+            script, self._posters = script_of(room), [HungPoster(one, room) for one in room.posters]
+        else:
+            script = script_for(Scenario(room), random, distance)
         name = f"flight/subject/{seed if subject is None else subject}"
         self.actors = [
             Actor(role, Random(name + "/other" * index), *stance)
             for index, role in enumerate(script.roles)
         ]
         self._camera = random_camera(random)
-        self._place = room_for(script, Random(f"flight/room/{seed}"))
+        self._place = room_for(script, Random(f"flight/room/{seed}"), self._posters)
         self._obstacles = obstacles_in(self._place)
         self._measured_at: Vector = (math.inf, 0.0, 0.0)
         self._slack, self._ranged = 0.0, -math.inf
@@ -110,8 +120,16 @@ class World:
         )
         return time, state._replace(yaw=yaw, pitch=pitch, roll=roll)
 
-    def frame(self, time: float, exposure: float = EXPOSURE_SECONDS) -> NDArray[np.uint8]:
-        """The sensor's 162x162 frame, with the middle of its exposure at a recent `time`."""
+    def frame(
+        self,
+        time: float,
+        exposure: float = EXPOSURE_SECONDS,
+        size: tuple[int, int] = geometry.BINNED_SIZES[0],
+    ) -> NDArray[np.uint8]:
+        """The sensor's frame, with the middle of its exposure at a recent `time`.
+
+        An unbinned one is enlarged from the binned.
+        """
         time, state = self.seen_from(time)
         yaw_rate, pitch_rate, _ = state.rates
         pixels = self._camera.focal * exposure
@@ -120,7 +138,17 @@ class World:
         figures = [actor.figure(time - self.began) for actor in self.actors]
         noise = np.random.default_rng(Random(f"{self._seed}/{time:.6f}").getrandbits(64))
         margin = (geometry.BINNED_SIZES[0][0] - geometry.FRAME_SIZE[0]) // 2
-        return np.pad(render(self._place, figures, view, self._camera, noise), margin, "edge")
+        sight = look(self._place, figures, view, self._camera)
+        for poster in self._posters:
+            poster.paint(sight, view, self._camera)
+        frame = np.pad(self._camera.develop(sight.light, smear, noise), margin, "edge")
+        if size[1] != len(frame):
+            frame = resize(frame[None], (size[1], size[1]))[0]
+        return frame[(size[1] - size[0]) // 2 :][: size[0]]
+
+    def outlines(self) -> list[list[float]]:
+        """Of the walls and the larger furniture: rows of x, y, z, yaw, length, width and height."""
+        return self._obstacles.outlines(_DRAWN_BELOW, _DRAWN_CUBIC_METRES)
 
     def _measure_clearance(self, state: State) -> None:
         now = max(float(self._obstacles.distances(state.position).min()) - RADIUS, 0.0)

@@ -102,6 +102,11 @@ class Deck:
                 arrivals += self._take_part(message, self.status)
         return arrivals
 
+    def stream_at(self, rate: float) -> None:
+        """About so many frames a second. The deck must have answered."""
+        assert self.status
+        self.stream_every = min(max(round(self.status.frame_rate / rate), 1), 255) if rate else 0
+
     def end_stream(self) -> None:
         self.stream_every = 0
         self._link.send(SetStream(0))

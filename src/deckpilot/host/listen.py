@@ -9,49 +9,45 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.messages import Prediction
+from deckpilot.host.connection import POLL_SECONDS, Connection
 from deckpilot.host.deck import Deck
-from deckpilot.host.drone import MessageLink
 from deckpilot.host.results import ResultLink
 
-if TYPE_CHECKING:
-    from deckpilot.host.results.model import KnownModel
-
 FORMAT_VERSION = 2
-POLL_SECONDS = 0.005
 _OWN_COLUMNS = {"format": "u1", "build": "S19", "time_s": "<f8", "frame": "<u4", "flags": "u1"}
 
 
-def listen(
-    link: MessageLink, path: Path, seconds: float = math.inf, model: "KnownModel | None" = None
-) -> int:
+def listen(connection: Connection, path: Path | None, seconds: float = math.inf) -> int:
     """Write a new file with a row for each prediction, until the time is up or Ctrl-C.
 
     It is a CSV, or an array of records if its name ends in .npy. Returns the number of rows. Each
     reaches the disk at once, as soon as the names are known.
     """
-    if path.exists():
+    if path and path.exists():
         raise DeckpilotError(f"{path} exists already; give the name of a new file")
-    results = ResultLink(link, model)
-    deck, start = Deck(results), time.monotonic()
-    table = (_Records if path.suffix.lower() == ".npy" else _Csv)(path, results, deck)
+    results, deck, start, rows = connection.results, connection.conversation, time.monotonic(), 0
+    table = path and (_Records if path.suffix.lower() == ".npy" else _Csv)(path, results, deck)
     with suppress(KeyboardInterrupt):
-        while (now := time.monotonic() - start) < (seconds if table.rows else results.patience):
-            for arrival in deck.poll():
+        while (now := time.monotonic() - start) < (seconds if rows else results.patience):
+            for arrival in connection.poll():
                 if isinstance(arrival, Prediction) and deck.status:
-                    table.add(_Row(deck.status.build_id, now, arrival))
-            if deck.has_settled_names:
+                    if table:
+                        table.add(_Row(deck.status.build_id, now, arrival))
+                    rows += 1
+            if table and deck.has_settled_names:
                 table.write()
             time.sleep(POLL_SECONDS)
-    table.write()
-    if not table.rows:
+    if table:
+        table.write()
+    if not rows:
         raise results.silence()
-    return table.rows
+    return table.rows if table else rows
 
 
 def column_names(names: Sequence[str], count: int) -> list[str]:

@@ -1,6 +1,7 @@
 """Turning the signals that would end or suspend the process into a landing."""
 
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,13 +19,14 @@ class Interrupts:
 
 @contextmanager
 def landing_on_signals() -> Iterator[Interrupts]:
-    """However often they come."""
+    """However often they come. Only the main thread can take them."""
     interrupts = Interrupts()
 
     def handle(*_: object) -> None:
         interrupts.land = True
 
-    numbers = [number for number in signal.Signals if number.name in _NAMES]
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [number for number in signal.Signals if number.name in _NAMES and is_main]
     before = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield interrupts

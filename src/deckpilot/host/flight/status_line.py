@@ -46,7 +46,8 @@ def describe(progress: Progress) -> str:
     if state := progress.state:
         person = progress.person
         away = f"{math.dist(person[:2], state.position[:2]):.1f} m" if person else "unseen"
-        parts += [f"z {state.position[2]:.1f} m", f"person {away}", f"{state.battery_volts:.1f} V"]
+        parts += [f"z {state.position[2]:.1f} m", *[f"person {away}"] * progress.follows]
+        parts.append(f"{state.battery_volts:.1f} V")
     return "  ".join(parts)
 
 

@@ -5,14 +5,21 @@ import io
 import itertools
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from time import monotonic
-from typing import Self
+from typing import Any, Self
 
-FORMAT_VERSION = 1
+import numpy as np
+from PIL import Image
+
+from deckpilot.firmware.messages import Prediction
+from deckpilot.host.flight_log.entries import MAX_LISTED_OUTPUTS, Picture, Result, Row, Tap
+
+FORMAT_VERSION = 2
 TITLE = "deckpilot flight log"
 
 _POSITION, _ATTITUDE = ("x_m", "y_m", "z_m"), ("pitch_deg", "roll_deg")
@@ -29,11 +36,22 @@ KINDS = {
         "age_s",
         "flags",
         "used",
+        *_ATTITUDE,
     ),
     "person": (*_POSITION, "yaw_deg"),  # the filtered estimate, in the drone's world frame
     "setpoint": ("vx_m_s", "vy_m_s", "vz_m_s", "yaw_rate_deg_s"),
+    "output": ("value",),  # of the prediction before, if that is no pose
+    "value": ("value",),  # the controller's own
+    "picture": ("frame", "file"),  # FILE.png, in the folder of frames
+    "arrays": ("frame", "file"),  # FILE.npz: all of many outputs
+    # The truth, in a rehearsal
+    "truth": (*_POSITION, "yaw_deg"),
+    "head": (*_POSITION, "yaw_deg"),
+    "box": (*_POSITION, "yaw_deg", "length_m", "width_m", "height_m"),
+    "score": ("value",),
 }
-COLUMNS = ("time_s", "kind", *dict.fromkeys(itertools.chain(*KINDS.values())))
+NAMED_KINDS = ("output", "value", "head", "score")
+COLUMNS = ("time_s", "kind", *dict.fromkeys(itertools.chain(*KINDS.values())), "name")
 _PLACES = {kind: [COLUMNS.index(name) for name in names] for kind, names in KINDS.items()}
 _SCALES = {
     kind: [math.degrees(1) if "_deg" in name else 1 for name in names]
@@ -42,19 +60,25 @@ _SCALES = {
 _FLUSH_SECONDS, _STALL_SECONDS = 0.25, 2.0
 
 
+def frames_folder(log: Path) -> Path:
+    return log.with_name(f"{log.stem}-frames")
+
+
 class FlightLog:
     """Never replaces a file: `path` gets a number if it is taken. Writing never waits or raises.
 
-    If the disk fails, `problem` says why, and the file keeps its whole rows.
+    If the disk fails, `problem` says why, and the file keeps its whole rows. `tap` is told all too.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, tap: Tap | None = None) -> None:
+        self._tap, self._files = tap, itertools.count()
         path.parent.mkdir(parents=True, exist_ok=True)
         for number in itertools.count(1):
             self.path = path.with_stem(f"{path.stem}-{number}") if number > 1 else path
             with suppress(FileExistsError):
-                self._file = self.path.open("xb", buffering=0)
-                break
+                if not frames_folder(self.path).exists():
+                    self._file = self.path.open("xb", buffering=0)
+                    break
         self._error: OSError | None = None
         self._disk = ThreadPoolExecutor(1)  # a slow disk must not hold up the flight
         self._waiting = deque[tuple[float, Future[None]]]()
@@ -85,23 +109,65 @@ class FlightLog:
     def event(self, time: float, text: str) -> None:
         """`text` starts with a word of ours, so a spreadsheet never takes it for a formula."""
         self._add(time, "event", [" ".join(text.split())])
+        if self._tap:
+            self._tap(Row(time, "event", (), text))
 
-    def record(self, time: float, kind: str, *values: float) -> None:
+    def record(self, time: float, kind: str, *values: float, name: str = "") -> None:
         """The kind's columns in order. Angles are given in radians."""
+        self._record(time, kind, values, name)
+        if self._tap:
+            self._tap(Row(time, kind, values, name))
+
+    def result(self, result: Result, prediction: Prediction, age: float, used: bool) -> None:
+        time, frame = result.time, result.frame
+        details = result.crop_row, age, prediction.flags, int(used), result.pitch, result.roll
+        self._record(time, "prediction", (frame, *result.pose_or_nan, *details))
+        for name, value in result.listed.items():
+            self._record(time, "output", (value,), name)
+        if len(prediction.outputs) > MAX_LISTED_OUTPUTS or result.shades is not None:
+            arrays: dict[str, Any] = {"outputs": prediction.outputs}
+            if result.shades is not None:
+                arrays |= {"shades": result.shades, "view": result.view}
+            self._attach(time, "arrays", frame, ".npz", partial(np.savez, **arrays))
+        if self._tap:
+            self._tap(result)
+
+    def picture(self, picture: Picture) -> None:
+        save = partial(Image.fromarray(picture.pixels).save, compress_level=1)
+        self._attach(picture.time, "picture", picture.frame, ".png", save)
+        if self._tap:
+            self._tap(picture)
+
+    def _attach(
+        self, time: float, kind: str, frame: int, suffix: str, save: Callable[[Path], None]
+    ) -> None:
+        number = next(self._files)
+        self._later(partial(self._save, save, frames_folder(self.path) / f"{number:06d}{suffix}"))
+        self._record(time, kind, (frame, number))
+
+    def _save(self, save: Callable[[Path], None], path: Path) -> None:
+        try:
+            path.parent.mkdir(exist_ok=True)
+            save(path)
+        except OSError as error:
+            self._error = self._error or error
+
+    def _record(self, time: float, kind: str, values: Sequence[float], name: str = "") -> None:
+        digits = 7 if kind in NAMED_KINDS else 5
         cells = [
-            str(value) if type(value) is int else f"{scale * value:.5g}"
+            str(value) if type(value) is int else f"{scale * value:.{digits}g}"
             for scale, value in zip(_SCALES[kind], values, strict=True)
         ]
-        self._add(time, kind, cells)
+        self._add(time, kind, cells, name)
 
     def _flush(self) -> None:
-        data = self._rows.getvalue().encode()
+        data = self._rows.getvalue().encode(errors="replace")
         self._rows.seek(0)
         self._rows.truncate()
-        self._hand_over(data)
+        self._later(partial(self._write, data))
 
-    def _hand_over(self, data: bytes) -> None:
-        self._waiting.append((monotonic(), self._disk.submit(self._write, data)))
+    def _later(self, job: Callable[[], None]) -> None:
+        self._waiting.append((monotonic(), self._disk.submit(job)))
 
     def _write(self, data: bytes) -> None:
         if self._error:
@@ -115,10 +181,12 @@ class FlightLog:
             with suppress(OSError):
                 self._file.truncate(whole)
 
-    def _add(self, time: float, kind: str, cells: Sequence[str]) -> None:
+    def _add(self, time: float, kind: str, cells: Sequence[str], name: str = "") -> None:
         row = [f"{time:.4f}", kind] + [""] * (len(COLUMNS) - 2)
         for place, cell in zip(_PLACES[kind], cells, strict=True):
             row[place] = cell
+        if name := " ".join(name.split()):
+            row[-1] = f"_{name}" if name[0] in "=+-@" else name  # or a spreadsheet would compute it
         self._writer.writerow(row)
         if kind == "event" or time - self._flushed > _FLUSH_SECONDS:
             self._flushed = time

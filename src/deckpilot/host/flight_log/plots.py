@@ -1,14 +1,19 @@
-"""A flight's figures. Everything in them is the drone's own estimate."""
+"""A flight's figures. Solid lines are the drone's own estimate, and dashed ones the truth."""
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Rectangle
 
 from deckpilot.data.recording import TIME
 from deckpilot.firmware.pilot.binding import Phase
 from deckpilot.geometry import Doubles
+from deckpilot.host.flight_log.overlay import overlay
 from deckpilot.host.flight_log.reader import LoggedFlight, Series
+from deckpilot.host.flight_log.replay import Replay
 
 _DRONE, _PERSON, _THIRD, _UNUSED = "#1f6fb2", "#d9730d", "#3a8f5c", "#8a94a0"
 _SHADES = {
@@ -18,6 +23,7 @@ _SHADES = {
     Phase.LANDING: "#ebe2f3",
 }
 _GAP_SECONDS = 0.3
+_FRAMES, _FRAMES_ACROSS, _MOST_LINES, _MOST_NAMED_FLIGHTS = 8, 4, 10, 12
 
 
 def phases(flight: LoggedFlight) -> list[tuple[Phase, float, float]]:
@@ -40,50 +46,159 @@ def distances(flight: LoggedFlight) -> Doubles:
 def from_above(flight: LoggedFlight) -> Figure:
     figure = Figure(figsize=(9, 4.5), layout="constrained")
     axes = figure.subplots()
-    # Until the reset before the take-off, a Flow deck's estimate may lie anywhere.
-    start = next((at for phase, at, _ in phases(flight) if phase is Phase.TAKING_OFF), 0.0)
+    _room(axes, flight)
     for kind, name, colour in ("state", "drone", _DRONE), ("person", "person", _PERSON):
-        flown = flight.series[kind][TIME] >= start
-        rows = {column: values[flown] for column, values in flight.series[kind].items()}
+        rows = _flown(flight, kind)
+        if not len(rows[TIME]):
+            continue
         x, y = (_broken(rows[TIME], rows[column])[1] for column in ("x_m", "y_m"))
         axes.plot(x, y, color=colour, linewidth=1.2, label=name)
         axes.plot(x[:1], y[:1], "o", color=colour, markerfacecolor="white")
         axes.plot(x[-1:], y[-1:], "s", color=colour)
+    if len((truth := flight.series["truth"])[TIME]):
+        axes.plot(truth["x_m"], truth["y_m"], "--", color="black", linewidth=0.8, label="truth")
+    for head in flight.named["head"].values():
+        axes.plot(head["x_m"], head["y_m"], "--+", color="black", linewidth=0.8, markevery=[0])
     axes.plot([], [], "o", color="black", markerfacecolor="white", label="first")
     axes.plot([], [], "s", color="black", label="last")
     axes.set(xlabel="x (m)", ylabel="y (m)")
     axes.set_aspect("equal", "datalim")
     axes.grid(alpha=0.3)
-    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    figure.legend(loc="outside upper center", ncols=5, frameon=False)
     return figure
 
 
 def following(flight: LoggedFlight) -> Figure:
-    figure, (distance, height) = _timeline(flight, "distance (m)", "height (m)")
-    person = flight.series["person"] | {"distance": distances(flight)}
-    _line(distance, person, "distance", _PERSON)
-    distance.set_ylim(0, max(1, 1.1 * np.nan_to_num(person["distance"]).max(initial=0)))
+    person, truth = (
+        flight.series["person"] | {"distance": distances(flight)},
+        flight.series["truth"],
+    )
+    head = next(iter(flight.named["head"].values()), None) if len(truth[TIME]) else None
+    has_person = bool(head or len(person[TIME]))
+    figure, (*upper, height) = _timeline(flight, *["distance (m)"] * has_person, "height (m)")
     _line(height, flight.series["state"], "z_m", _DRONE, "drone")
-    _line(height, person, "z_m", _PERSON, "head")
-    _key(height)
+    if len(person[TIME]):
+        _line(upper[0], person, "distance", _PERSON, "estimate")
+        _line(height, person, "z_m", _PERSON, "head")
+    if len(truth[TIME]):
+        _truth(height, truth[TIME], truth["z_m"], "truth")
+    if head:
+        x, y = (head[c] - np.interp(head[TIME], truth[TIME], truth[c]) for c in ("x_m", "y_m"))
+        _truth(upper[0], head[TIME], np.hypot(x, y), "truth")
+        _truth(height, head[TIME], head["z_m"], "")
+    for axes in (*upper, height):
+        axes.set_ylim(0, max(1, 1.05 * axes.get_ylim()[1]))
+        _key(axes)
     return figure
 
 
 def perception(flight: LoggedFlight) -> Figure:
-    figure, (presence, age, tilt) = _timeline(flight, "presence", "prediction age (ms)", "tilt (°)")
     rows = flight.series["prediction"]
+    has_pose = bool(np.isfinite(rows["presence"]).any())
+    labels = *["presence"] * has_pose, "prediction age (ms)", "tilt (°)"
+    figure, (*upper, age, tilt) = _timeline(flight, *labels)
     # A flagged prediction may not be on the host's clock.
     ages = np.where(rows["flags"] == 0, 1000 * rows["age_s"], np.nan)
     used = rows["used"] == 1
     for chosen, name, colour in (used, "used", _DRONE), (~used, "not used", _UNUSED):
-        for axes, values in (presence, rows["presence"]), (age, ages):
+        for axes, values in (*((presence, rows["presence"]) for presence in upper), (age, ages)):
             axes.plot(rows[TIME][chosen], values[chosen], ".", ms=2.5, color=colour, label=name)
-    presence.set_ylim(-0.05, 1.05)
+    for presence in upper:
+        presence.set_ylim(-0.05, 1.05)
     age.set_ylim(0, max(10, 1.15 * np.nan_to_num(ages).max(initial=0)))
     _line(tilt, flight.series["state"], "pitch_deg", _DRONE, "pitch (down)")
     _line(tilt, flight.series["state"], "roll_deg", _PERSON, "roll")
-    _key(presence)
+    _key(age)
     _key(tilt)
+    return figure
+
+
+def own_values(flight: LoggedFlight) -> Figure | None:
+    """The model's outputs, if they are no pose, and what the controller logged."""
+    titles = {"output": "outputs", "value": "controller"}
+    if not (kinds := [kind for kind in titles if flight.named[kind]]):
+        return None
+    figure, panels = _timeline(flight, *(titles[kind] for kind in kinds))
+    figure.set_figheight(0.9 + 2.5 * len(kinds))
+    for kind, axes in zip(kinds, panels, strict=True):
+        commonest = sorted(flight.named[kind].items(), key=lambda item: -len(item[1][TIME]))
+        for index, (name, rows) in enumerate(commonest[:_MOST_LINES]):
+            _line(axes, rows, "value", f"C{index}", _label(name))
+        _key(axes)
+    return figure
+
+
+def frames(flight: LoggedFlight) -> Figure | None:
+    replay = Replay(flight)
+    places = np.unique(np.linspace(0, len(replay.pictures) - 1, _FRAMES).round()).astype(int)
+    pictures = [replay.picture(*replay.pictures[n]) for n in places] if replay.pictures else []
+    if not (found := [picture for picture in pictures if picture]):
+        return None
+    rows = math.ceil(len(found) / _FRAMES_ACROSS)
+    figure = Figure(figsize=(9, 2.5 * rows), layout="constrained")
+    for index, picture in enumerate(found, 1):
+        axes = figure.add_subplot(rows, _FRAMES_ACROSS, index, xticks=[], yticks=[])
+        extent = 0, picture.pixels.shape[1], len(picture.pixels), 0
+        axes.imshow(picture.pixels, "gray", vmin=0, vmax=255, extent=extent)
+        axes.set_title(f"{picture.time:.1f} s", fontsize=10)
+        if result := replay.result(picture.frame):
+            drawn = overlay(result, picture.pixels.shape)
+            if drawn.shading is not None:
+                axes.imshow(drawn.shading, extent=extent)
+            for box, colour in (drawn.crop, _DRONE), (drawn.head, _PERSON):
+                if box:
+                    axes.add_patch(
+                        Rectangle(box[:2], box.width, box.height, fill=False, color=colour)
+                    )
+            axes.set_xlabel(drawn.caption, fontsize=8, parse_math=False)
+    return figure
+
+
+def paths(flights: Sequence[tuple[str, LoggedFlight]]) -> Figure:
+    """The truth, where that is known. The room is drawn if all flights share it."""
+    figure = Figure(figsize=(9, 5), layout="constrained")
+    axes = figure.subplots()
+    if all(_rooms_match(flights[0][1], flight) for _, flight in flights):
+        _room(axes, flights[0][1])
+    for name, flight in flights:
+        rows = _path(flight)
+        axes.plot(
+            rows["x_m"],
+            rows["y_m"],
+            "-s",
+            linewidth=1.2,
+            markevery=[-1] if len(rows[TIME]) else None,
+            label=_label(name),
+        )
+    axes.set(xlabel="x (m)", ylabel="y (m)")
+    axes.set_aspect("equal", "datalim")
+    axes.grid(alpha=0.3)
+    if len(flights) <= _MOST_NAMED_FLIGHTS:
+        _key(axes, markerscale=1)
+    return figure
+
+
+def side_by_side(flights: Sequence[tuple[str, LoggedFlight]]) -> Figure:
+    """Height, way from the take-off point, and the first values that all have logged."""
+    shared = [
+        (kind, name)
+        for kind in ("value", "output")
+        for name in flights[0][1].named[kind]
+        if all(name in flight.named[kind] for _, flight in flights)
+    ][:4]
+    figure = Figure(figsize=(9, 0.6 + 1.8 * (2 + len(shared))), layout="constrained")
+    height, away, *others = panels = figure.subplots(2 + len(shared), sharex=True)
+    for index, (name, flight) in enumerate(flights):
+        rows, colour = _path(flight), f"C{index}"
+        way = np.hypot(*(rows[c] - rows[c][:1].sum() for c in ("x_m", "y_m")))
+        _line(height, rows, "z_m", colour, _label(name))
+        _line(away, rows | {"way": way}, "way", colour)
+        for axes, (kind, key) in zip(others, shared, strict=True):
+            _line(axes, flight.named[kind][key], "value", colour)
+    labels = "height (m)", "from take-off (m)", *(_label(name) for _, name in shared)
+    for axes, label in zip(panels, labels, strict=True):
+        axes.set_ylabel(label)
+    panels[-1].set_xlabel("time (s)")
     return figure
 
 
@@ -99,10 +214,48 @@ def commands(flight: LoggedFlight) -> Figure:
     return figure
 
 
+def _flown(flight: LoggedFlight, kind: str) -> Series:
+    """Until the reset before the take-off, a Flow deck's estimate may lie anywhere."""
+    start = next((at for phase, at, _ in phases(flight) if phase is Phase.TAKING_OFF), 0.0)
+    rows = flight.series[kind]
+    return {column: values[rows[TIME] >= start] for column, values in rows.items()}
+
+
+def _path(flight: LoggedFlight) -> Series:
+    return _flown(flight, "truth" if len(flight.series["truth"][TIME]) else "state")
+
+
+def _boxes(flight: LoggedFlight) -> Doubles:
+    columns = "x_m", "y_m", "yaw_deg", "length_m", "width_m"
+    boxes = np.column_stack([flight.series["box"][column] for column in columns])
+    return boxes[np.isfinite(boxes).all(axis=1)]
+
+
+def _rooms_match(one: LoggedFlight, other: LoggedFlight) -> bool:
+    return np.array_equal(_boxes(one), _boxes(other))
+
+
+def _room(axes: Axes, flight: LoggedFlight) -> None:
+    for x, y, yaw, length, width in _boxes(flight).tolist():
+        corner = x - length / 2, y - width / 2
+        axes.add_patch(
+            Rectangle(corner, length, width, angle=yaw, rotation_point="center", color="#d5dae0")
+        )
+
+
+def _truth(axes: Axes, times: Doubles, values: Doubles, name: str) -> None:
+    axes.plot(times, values, "--", color="black", linewidth=0.8, label=name)
+
+
+def _label(name: str) -> str:
+    """Matplotlib would take dollars for mathematics, and hide a name that starts with _."""
+    return name[-24:].encode(errors="replace").decode().lstrip("_").replace("$", r"\$") or "?"
+
+
 def _timeline(flight: LoggedFlight, *labels: str) -> tuple[Figure, list[Axes]]:
     """Panels over one time axis, shaded by phase."""
     figure = Figure(figsize=(9, 0.9 + 1.8 * len(labels)), layout="constrained")
-    panels = list(figure.subplots(len(labels), sharex=True))
+    panels = list(figure.subplots(len(labels), sharex=True, squeeze=False)[:, 0])
     for axes, label in zip(panels, labels, strict=True):
         axes.set_ylabel(label)
         axes.spines[["top", "right"]].set_visible(False)
@@ -125,5 +278,5 @@ def _line(axes: Axes, rows: Series, column: str, colour: str, name: str = "") ->
     axes.plot(*_broken(rows[TIME], rows[column]), color=colour, linewidth=1.2, label=name)
 
 
-def _key(axes: Axes) -> None:
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, markerscale=3)
+def _key(axes: Axes, markerscale: float = 3) -> None:
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, markerscale=markerscale)

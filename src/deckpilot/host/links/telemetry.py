@@ -88,7 +88,7 @@ class Telemetry:
     def take_ranges(self, values: Mapping[str, float], now: float) -> None:
         readings = (values[name] for name in RANGES)
         self._ranges = tuple(
-            mm / 1000 if mm < _NO_RANGE_MILLIMETRES else math.nan for mm in readings
+            mm / 1000 if mm < _NO_RANGE_MILLIMETRES else math.inf for mm in readings
         )
         self._ranges_time = now
 

@@ -35,6 +35,10 @@ class DensePrediction(Prediction):
     maps: tuple[Map, ...]
 
 
+def maps_of(prediction: Prediction) -> tuple[Map, ...]:
+    return prediction.maps if isinstance(prediction, DensePrediction) else ()
+
+
 class ResultLink:
     """Wraps a link for `Deck`, and asks for long results whenever that asks for the status.
 

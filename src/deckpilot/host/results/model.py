@@ -16,12 +16,12 @@ class KnownModel:
     def __init__(self, network: Network) -> None:
         self.names = [output.name for output in network.signature.outputs]
         self.id = model_id(network) if has_long_result(network) else None
-        self._network = network
+        self.network = network
 
     def outputs(self, maps: Sequence[Map], prediction: Prediction) -> Floats:
         """Runs the float tail, which a dense network leaves to the host."""
         attitude = prediction.pitch, prediction.roll, prediction.crop_row
-        states = states_for(self._network.signature, *attitude)
+        states = states_for(self.network.signature, *attitude)
         results = np.concatenate([map_.integers for map_ in maps], axis=None, dtype=np.float32)
-        outputs: Floats = self._network.tail.run(results[None], states[None])[0]
+        outputs: Floats = self.network.tail.run(results[None], states[None])[0]
         return outputs

@@ -1,6 +1,7 @@
 """Putting a long result's layout and its bytes together again."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -109,6 +110,24 @@ class ResultAssembler:
             return None
         self._prediction = None
         return (prediction, bytes(self._data)) if len(self._data) == self._size else None
+
+
+def layouts_of(model_id: int, maps: Sequence[Map], outputs: int) -> list[MapLayout]:
+    """As a deck describes its result: these maps, or without any, so many floats."""
+    layouts = []
+    for index, one in enumerate(maps):
+        element = Element.INT8 if one.integers.dtype == np.int8 else Element.UINT8
+        meanings = np.array(list(zip(one.scales, one.zeros, strict=True)), _MEANING).tobytes()
+        channels, rows, columns = one.integers.shape
+        layouts.append(
+            MapLayout(model_id, len(maps), index, element, channels, rows, columns, 0, meanings)
+        )
+    return layouts or [MapLayout(model_id, 1, 0, Element.FLOAT32, outputs, 1, 1, 0, b"")]
+
+
+def result_bytes(maps: Sequence[Map]) -> bytes:
+    """As a deck sends them."""
+    return b"".join(one.integers.transpose(1, 2, 0).tobytes() for one in maps)
 
 
 def _shape_of(layout: MapLayout) -> Shape:
