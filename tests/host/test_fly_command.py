@@ -95,7 +95,8 @@ def test_a_whole_flight_which_outlives_a_reset_of_the_decks_socket(tmp_path):
         head = sim.world.heads(sim.world.time)[0][0]
         assert math.dist(head[:2], sim.drone.true.position[:2]) == pytest.approx(1.3, abs=0.4)
     log = pd.read_csv(result["log"])
-    assert set(log.kind) == {"event", "state", "attitude", "prediction", "person", "setpoint"}
+    kinds = {"event", "state", "attitude", "prediction", "person", "setpoint", "picture"}
+    assert set(log.kind) == kinds
     assert log[log.kind == "state"].z_m.max() == pytest.approx(head[2], abs=0.3)
 
 

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
-from commands import failure
+from commands import failure, run_json
 from deckpilot.data.recording import Recording
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.build import build
@@ -14,6 +15,7 @@ from deckpilot.firmware.simulated import RunningImage
 from deckpilot.graph.signature import POSE
 from deckpilot.host.record import record
 from image_rig import Rig, true_pitch
+from live_sim import simulator
 from networks import conv, random_network
 
 
@@ -61,3 +63,15 @@ def test_a_silent_deck_leaves_nothing(built, tmp_path):
 def test_a_used_folder_is_refused_before_connecting(tmp_path):
     (tmp_path / "notes.txt").touch()
     assert "in use" in failure("record", "--uri", "tcp://127.0.0.1:1", "-o", tmp_path)
+
+
+def test_it_needs_no_drone_and_then_claims_no_attitude(tmp_path):
+    with simulator() as sim:
+        options = "--deck", sim.deck_address, "--seconds", 1.5, "--every", 5
+        result = run_json("record", "-o", tmp_path, *options)
+        assert not sim.pilot
+    rows = pd.read_csv(tmp_path / "frames.csv")
+    assert len(rows) == len(list(tmp_path.glob("images/*.png"))) == result["frames"] > 0
+    assert (rows.pitch_deg.isna().all(), rows.time_s.is_monotonic_increasing) == (True, True)
+    with pytest.raises(DeckpilotError, match="without a drone"):
+        Recording(tmp_path)

@@ -88,9 +88,7 @@ class FirmwareDeck:
         self._image.send(SetCamera(FRAME_RATE, 0, 0))
         self._image.run(0.02)
         self._time, ahead = world.time, self._image.deck.time - world.time
-        self._image.deck.scene = lambda exposure: world.frame(
-            exposure.time - ahead, size=(exposure.rows, exposure.columns)
-        )
+        self._image.deck.scene = lambda exposure: world.frame(exposure.time - ahead)
 
     @property
     def camera_stalled(self) -> bool:

@@ -64,6 +64,11 @@ class Connection:
         if not rate:
             self.conversation.end_stream()
 
+    def record_frames(self, every: int) -> None:
+        """At most every nth, even if predictions must wait while one is sent."""
+        self._rate = None
+        self.conversation.stream_every, self.conversation.is_recording = every, True
+
     def poll(self) -> list[Prediction | Frame]:
         """What has come since the last call, without waiting. Call it at least once a second."""
         deck = self.conversation
@@ -105,6 +110,6 @@ class Connection:
         assert self._tap
         if isinstance(arrival, Frame):
             self._tap(Picture(now, arrival.number, arrival.pixels))
-        elif status:
+        elif status and arrival.rest:
             is_pose = bool(status.traits & Trait.POSE)
             self._tap(Result.of(now, arrival, self.names, maps_of(arrival), is_pose))

@@ -36,8 +36,9 @@ class RecordingWriter:
     Times are seconds after `started`, which is a Unix time, and angles are radians.
     """
 
-    def __init__(self, folder: Path, started: float) -> None:
+    def __init__(self, folder: Path, started: float, *, has_attitude: bool = True) -> None:
         check_unused(folder)
+        self._has_attitude = has_attitude
         self.frames, self._folder, self._started = 0, folder, started
         self._files = ExitStack()
 
@@ -60,7 +61,7 @@ class RecordingWriter:
         # The image comes first, so that no row names one that is incomplete.
         Image.fromarray(pixels).save(self._folder / image_name(self.frames), compress_level=1)
         self._frame_rows.write(
-            f"{time:.4f},{self.frames},{_degrees(*attitude)},"
+            f"{time:.4f},{self.frames},{_degrees(*attitude) if self._has_attitude else ','},"
             f"{self._started + time:.4f},{exposure_us},{gain}\n"
         )
         self.frames += 1
@@ -72,6 +73,7 @@ class RecordingWriter:
     def _create(self) -> None:
         (self._folder / "images").mkdir(parents=True)  # fails if another recorder came first
         description = {"version": FORMAT_VERSION, "started_unix_s": self._started}
+        description |= {} if self._has_attitude else {"has_attitude": False}
         self._open(DESCRIPTION_FILE, json.dumps(description, indent=2))
         self._frame_rows = self._open(FRAMES_FILE, ",".join(_FRAME_COLUMNS))
         self._attitude_rows = self._open(ATTITUDE_FILE, ",".join(_ATTITUDE_COLUMNS))
@@ -113,6 +115,11 @@ def _read_start(folder: Path) -> float:
             raise DeckpilotError(
                 f"{path} is of format version {description['version']!r} and this deckpilot reads "
                 f"{FORMAT_VERSION}; upgrade deckpilot"
+            )
+        if not description.get("has_attitude", True):
+            raise DeckpilotError(
+                f"{folder} was recorded without a drone, and a pose's label needs the attitude; "
+                "record again with --uri"
             )
         return float(description["started_unix_s"])
     except (ValueError, TypeError, KeyError, RecursionError) as error:
