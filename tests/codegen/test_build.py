@@ -10,6 +10,8 @@ from deckpilot.codegen.manifest import Manifest
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8.program import Program
 from deckpilot.graph import tail
+from deckpilot.graph.ir import Network
+from deckpilot.graph.ops.pixels import Pixels
 from deckpilot.graph.requant import Requant
 from deckpilot.graph.signature import Quantity, Signature
 from networks import conv, hard_images, pool, random_network
@@ -75,6 +77,55 @@ def test_every_float_step(network, tmp_path):
     signature = Signature(SHAPE, (Quantity("a"), Quantity("b")), (Quantity("out"),) * 56)
     network = replace(network, signature=signature, tail=tail.Tail(steps))
     assert_build_agrees(network, tmp_path, hard_images(SHAPE), states=[-0.7, 0.4])
+
+
+def random_tail(random, results):
+    """Every value is used, some as they are and some through slices and reductions."""
+    steps, sizes = [], [results, 2]
+
+    def add(step):
+        steps.append(step)
+        sizes[:] = tail.Tail(tuple(steps)).sizes(results, 2)
+        return len(sizes) - 1
+
+    def constant(size):
+        uniform = np.full(size, random.choice([0, 1, 0.5]))
+        return add(tail.Constant(random.choice([uniform, random.normal(size=size)]).astype("f")))
+
+    values = [add(tail.Binary("Mul", tail.RESULTS, add(tail.Constant(np.float32([2**-7]))))), 1]
+    for _ in range(80):
+        x = values[-min(len(values), random.geometric(0.2))] if random.random() < 0.8 else values[0]
+        size, start = sizes[x], int(random.integers(sizes[x]))
+        partner = random.choice([v for v in values if sizes[v] in (1, size)])
+        parts = int(random.choice([n for n in (1, 2, 3, 9) if not size % n]))
+        weights = (random.normal(size=shape).astype("f") / size for shape in [(9, size), 9])
+        options = [
+            tail.Unary(str(random.choice(["Relu", "Neg", "Abs"])), x),
+            tail.Binary(str(random.choice(["Add", "Sub"])), x, int(partner)),
+            tail.Binary(str(random.choice(["Add", "Mul"])), x, constant(size)),
+            tail.Slice(x, start, int(random.integers(start, size)) + 1),
+            tail.Reduce("ReduceMax", x, parts),
+            tail.Gather(x, random.integers(size, size=9)),
+            tail.Concat((x, constant(3), tail.STATES)),
+            tail.Dense(x, *weights),
+        ]
+        values.append(add(options[random.choice(8, p=np.array([3, 4, 4, 3, 2, 1, 1, 1]) / 19)]))
+    peak = add(tail.Reduce("ReduceMax", values[0]))
+    powers = add(tail.Unary("Exp", add(tail.Binary("Sub", values[0], peak))))
+    values.append(add(tail.Binary("Div", powers, add(tail.Reduce("ReduceSum", powers)))))
+    values += [add(tail.Reduce(name, values[0], 2)) for name in ("ArgMax", "ReduceMax")]
+    read = {value for step in steps for value in tail.operands(step)}
+    add(tail.Concat(tuple(value for value in values if value not in read)))
+    return tail.Tail(tuple(steps)), sizes[-1]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_random_tails(tmp_path, seed):
+    layers = (Pixels("copy", np.arange(6), np.arange(9)),)
+    program, outputs = random_tail(np.random.default_rng(seed), 54)
+    signature = Signature((1, 6, 9), (Quantity("a"), Quantity("b")), (Quantity("out"),) * outputs)
+    network = Network(signature, layers, program, ends=(1,))
+    assert_build_agrees(network, tmp_path, hard_images((1, 6, 9))[:1], states=[-0.7, 0.4])
 
 
 def test_possible_overflow_is_refused(network, tmp_path):

@@ -115,7 +115,7 @@ def write_build(draft: Draft, folder: Path, options: BuildOptions) -> tuple[Mani
 
 
 def _tail_bytes(tail: TailSource) -> int:
-    return WORD * sum(map(len, tail.constants.values())) + 180 * sum(map(len, tail.rounds))
+    return tail.l2_bytes
 
 
 def _write_sources(draft: Draft, plan: MemoryPlan, folder: Path) -> None:

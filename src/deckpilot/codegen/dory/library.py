@@ -14,7 +14,7 @@ from deckpilot.codegen.dory.limits import DoryLayer, dory_layers, heads_of, with
 from deckpilot.codegen.emit import comment_text
 from deckpilot.codegen.plan import L2Plan
 from deckpilot.codegen.plan.maps import Maps
-from deckpilot.codegen.tail_source import write_tail
+from deckpilot.codegen.tail_source import listed, write_tail
 from deckpilot.errors import DeckpilotError
 from deckpilot.gap8.toolchain import library_headers
 from deckpilot.graph.ir import Network
@@ -40,8 +40,8 @@ def added_sources(network: Network, layers: list[DoryLayer]) -> dict[str, str]:
     last, network = layers[-1], with_heads(network)
     heads = [] if isinstance(last.layer, Head) else heads_of(network)
     outputs = [network.shapes[tensor] for tensor in network.results]
-    sums = [(math.prod(outputs[n]), f"head_{n}(i)") for n in range(len(heads))]
-    tail = write_tail(network, sums or [(last.output.channels, "result[i]")])
+    sums = [listed(math.prod(outputs[n]), f"head_{n}({{}})") for n in range(len(heads))]
+    tail = write_tail(network, sums or [listed(last.output.channels, "result[{}]")])
     if tail.l1_bytes > L1_BYTES:
         raise DeckpilotError(
             f"the float tail needs {tail.l1_bytes:,} bytes of L1, and DORY leaves it {L1_BYTES:,}; "

@@ -16,5 +16,4 @@ PMSIS_OS = freertos
 APP_CFLAGS += -DARCHI_MCHAN_DEMUX_ADDR=0x204400 -DARCHI_CL_EVT_DMA0=CL_IRQ_DMA0
 APP_CFLAGS += -Deu_evt_maskWaitAndClr=hal_eu_evt_mask_wait_and_clr
 
-APP_LDFLAGS += -lm
 READFS_FILES += $(wildcard $(DORY_DIR)/hex/*_weights.hex)
