@@ -143,8 +143,8 @@ def test_every_kind_of_entry_is_drawn(tmp_path):
             drawing.add(entry)
     finally:
         rerun.set_strict_mode(was_strict)
-    parts = "camera/seen/head camera/seen/map world/path/0 world/true_path/0 world/room/1 pilot"
-    assert {*parts.split(), "['outputs', 'presence']", "['controller', 'a/b']"} < drawn.keys()
+    parts = "camera/seen/head camera/seen/map world/path/0 world/true_path/0 world/room pilot"
+    assert {*parts.split(), "['outputs', 'presence']", "['commands', 'own', 'a/b']"} < drawn.keys()
 
 
 def test_without_rerun_it_says_what_to_install(monkeypatch):

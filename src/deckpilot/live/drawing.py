@@ -7,11 +7,13 @@ import rerun as rr
 import rerun.blueprint as layout
 
 from deckpilot import geometry
+from deckpilot.firmware.pilot.binding import Phase
 from deckpilot.host.flight_log.entries import Entry, Picture, Result, Row
 from deckpilot.host.flight_log.overlay import Box, overlay
 
 _DRONE, _PERSON, _TRUTH, _ROOM = (70, 160, 255), (255, 150, 40), (90, 210, 130), (120, 125, 135)
 _ROW_SECONDS, _TRAIL_METRES, _KEPT_RESULTS = 0.045, 0.03, 128
+_PIECE = 50  # points of a trail
 _THINNED = ("state", "setpoint", "attitude", "person")
 
 
@@ -31,6 +33,8 @@ class Drawing:
 
     def add(self, entry: Entry) -> None:
         self._recording.set_time("time", duration=entry.time)
+        if self._boxes and not (isinstance(entry, Row) and entry.kind == "box"):
+            self._draw_room()
         if isinstance(entry, Result):
             self._result(entry)
         elif isinstance(entry, Picture):
@@ -70,7 +74,7 @@ class Drawing:
             if box:
                 self._log(f"camera/seen/{name}", _rectangle(box, colour))
         place = [(picture.pixels.shape[1] / 2, 0.8 * rows)]
-        label = rr.Points2D(place, radii=0.01, labels=[drawn.caption], colors=_PERSON)
+        label = rr.Points2D(place, radii=0.01, labels=[drawn.caption], colors=(255, 255, 255))
         self._log("camera/seen/caption", label)
 
     def _row(self, row: Row) -> None:
@@ -78,8 +82,11 @@ class Drawing:
         match row.kind:
             case "event":
                 self._log("pilot", rr.TextLog(row.text))
+                if row.text.startswith(Phase.TAKING_OFF):  # a reset has just moved the estimate
+                    for piece in range(len(self._trails.pop("path", [])) // _PIECE + 1):
+                        self._log(f"world/path/{piece}", rr.Clear())
             case "value":
-                self._log(["controller", row.text or "?"], rr.Scalars(values[0]))
+                self._log(["commands", "own", row.text or "?"], rr.Scalars(values[0]))
             case "setpoint":
                 self._plot("commands", **dict(zip(("vx", "vy", "vz", "turn"), values, strict=True)))
             case "state" if np.isfinite(values[:6]).all():
@@ -97,20 +104,22 @@ class Drawing:
                 self._log(f"world/{name}/{row.text or 0}", ball)
             case "box":
                 self._boxes.append(values)
-                x, y, z, yaw, *sizes = values
-                about = rr.RotationAxisAngle((0, 0, 1), radians=yaw)
-                box = rr.Boxes3D(
-                    centers=[(x, y, z)], sizes=[sizes], rotation_axis_angles=[about], colors=_ROOM
-                )
-                self._log(f"world/room/{len(self._boxes)}", box, static=True)
+
+    def _draw_room(self) -> None:
+        boxes, self._boxes = np.array(self._boxes), []
+        turns = [rr.RotationAxisAngle((0, 0, 1), radians=yaw) for yaw in boxes[:, 3]]
+        room = rr.Boxes3D(
+            centers=boxes[:, :3], sizes=boxes[:, 4:], rotation_axis_angles=turns, colors=_ROOM
+        )
+        self._log("world/room", room, static=True)
 
     def _trail(self, name: str, at: tuple[float, ...], colour: tuple[int, int, int]) -> None:
         """In pieces, so that a long flight does not send its whole path each time."""
         points = self._trails.setdefault(name, [])
         if not points or math.dist(points[-1], at) > _TRAIL_METRES:
             points.append(at)
-            piece = max(len(points) - 2, 0) // 50
-            line = rr.LineStrips3D([points[50 * piece :]], colors=colour, radii=0.012)
+            piece = max(len(points) - 2, 0) // _PIECE
+            line = rr.LineStrips3D([points[_PIECE * piece :]], colors=colour, radii=0.012)
             self._log(f"world/{name}/{piece}", line)
 
 
@@ -119,16 +128,18 @@ def _rectangle(box: Box, colour: tuple[int, int, int]) -> rr.Boxes2D:
 
 
 def _layout(has_drone: bool) -> layout.Blueprint:
+    eye = layout.EyeControls3D(position=(-3.0, -3.0, 3.2), look_target=(1.8, 0.0, 0.6))
     camera = layout.Spatial2DView(origin="camera", name="Camera")
     outputs = layout.TimeSeriesView(origin="outputs", name="Outputs")
     views = layout.Horizontal(camera, outputs)
     if has_drone:
-        others = {"controller": "Controller", "commands": "Commands", "drone": "Drone"}
+        others = {"commands": "Commands and the controller's values", "drone": "Drone"}
         plots = [layout.TimeSeriesView(origin=key, name=name) for key, name in others.items()]
-        pilot = layout.TextLogView(origin="pilot", name="Pilot")
+        columns = layout.TextLogColumns(text_log_columns=["Body"])
+        pilot = layout.TextLogView(origin="pilot", name="Pilot", columns=columns)
         views = layout.Horizontal(
             layout.Vertical(camera, pilot, row_shares=[3, 2]),
-            layout.Spatial3DView(origin="world", name="World"),
+            layout.Spatial3DView(origin="world", name="World", eye_controls=eye),
             layout.Vertical(outputs, *plots),
             column_shares=[3, 4, 3],
         )

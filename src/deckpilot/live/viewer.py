@@ -18,6 +18,7 @@ from deckpilot.live.drawing import Drawing
 
 LOOPBACK = "127.0.0.1"
 _KEPT_FOR_LATE_VIEWERS = "512MiB"
+_BATCH_SECONDS = 0.1  # a browser pays for each batch
 # Rerun's page fetches fonts from Google, and its viewer asks Rerun's servers for examples.
 _ONLY_LOOPBACK = f"default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data: http://{LOOPBACK}:*"
 
@@ -60,14 +61,21 @@ def serve(recording: rerun.RecordingStream) -> str:
     rerun.serve_web_viewer(bind_ip=LOOPBACK, web_port=port, open_browser=False)
     page = ThreadingHTTPServer((LOOPBACK, 0), partial(_Page, port))
     threading.Thread(target=page.serve_forever, daemon=True).start()
-    query = {"url": data, "analytics": "off", "hide_welcome_screen": "", "persist": "0"}
+    query = {
+        "url": data,
+        "analytics": "off",
+        "hide_welcome_screen": "",
+        "persist": "0",
+        "theme": "dark",
+    }
     return f"http://{LOOPBACK}:{page.server_port}/?{urlencode(query)}"
 
 
 def main() -> None:
     pipe = children.parent()
     title, has_drone = pipe.receive()
-    recording = rerun.RecordingStream("deckpilot")
+    batches = rerun.ChunkBatcherConfig(flush_tick=_BATCH_SECONDS)
+    recording = rerun.RecordingStream("deckpilot", batcher_config=batches)
     url = serve(recording)
     drawing = Drawing(recording, title, has_drone)
     pipe.send(url)

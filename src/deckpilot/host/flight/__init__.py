@@ -1,5 +1,6 @@
 """One flight, from the first message to the deck until the motors have stopped."""
 
+import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -148,7 +149,8 @@ class _Flight:
                 self.state = state
                 pilot.observe(state, self.steering.unanswered if self.steering else 0)
                 angles = state.yaw, state.pitch, state.roll
-                self.log.record(self.time, "state", *state.position, *angles, state.battery_volts)
+                volts = state.battery_volts or math.nan  # until the drone has told it
+                self.log.record(self.time, "state", *state.position, *angles, volts)
             exchange(state)
             self._command()
             told = self.state, self._person(), self.predictions, isinstance(self.seat, Follower)

@@ -155,11 +155,10 @@ def frames(flight: LoggedFlight) -> Figure | None:
 
 
 def paths(flights: Sequence[tuple[str, LoggedFlight]]) -> Figure:
-    """The truth, where that is known. The room is drawn if all flights share it."""
+    """The truth, where that is known."""
     figure = Figure(figsize=(9, 5), layout="constrained")
     axes = figure.subplots()
-    if all(_rooms_match(flights[0][1], flight) for _, flight in flights):
-        _room(axes, flights[0][1])
+    _room(axes, *(flight for _, flight in flights))
     for name, flight in flights:
         rows = _path(flight)
         axes.plot(
@@ -225,18 +224,15 @@ def _path(flight: LoggedFlight) -> Series:
     return _flown(flight, "truth" if len(flight.series["truth"][TIME]) else "state")
 
 
-def _boxes(flight: LoggedFlight) -> Doubles:
+def _boxes(flight: LoggedFlight) -> set[tuple[float, ...]]:
     columns = "x_m", "y_m", "yaw_deg", "length_m", "width_m"
     boxes = np.column_stack([flight.series["box"][column] for column in columns])
-    return boxes[np.isfinite(boxes).all(axis=1)]
+    return set(map(tuple, boxes[np.isfinite(boxes).all(axis=1)].round(3).tolist()))
 
 
-def _rooms_match(one: LoggedFlight, other: LoggedFlight) -> bool:
-    return np.array_equal(_boxes(one), _boxes(other))
-
-
-def _room(axes: Axes, flight: LoggedFlight) -> None:
-    for x, y, yaw, length, width in _boxes(flight).tolist():
+def _room(axes: Axes, *flights: LoggedFlight) -> None:
+    """What stands in all of their rooms."""
+    for x, y, yaw, length, width in sorted(set.intersection(*map(_boxes, flights))):
         corner = x - length / 2, y - width / 2
         axes.add_patch(
             Rectangle(corner, length, width, angle=yaw, rotation_point="center", color="#d5dae0")
