@@ -11,9 +11,11 @@ import torch
 from torch import nn
 
 import deckpilot
+from deckpilot.frontends.onnx import read_graph
 from deckpilot.frontends.scaling import InputScaling
 from deckpilot.graph.onnx.file import save_onnx
 from deckpilot.graph.onnx.write import network_to_onnx
+from deckpilot.quantize.calibration import sketched
 from deckpilot.quantize.post_training import quantize
 from deckpilot.quantize.probes import probe_images
 
@@ -79,6 +81,10 @@ def float_model(name):
 def quantised(model, images):
     with warnings.catch_warnings(action="ignore"):  # untrained networks draw doubts
         return quantize(model, images, InputScaling(1 / 255))
+
+
+def sketch(model, _):
+    return sketched(read_graph(InputScaling(1 / 255).on_pixels(model)))
 
 
 def main():

@@ -78,4 +78,4 @@ def test_gvsoc_agrees(case, tmp_path):
     for image in images[[0, -1]]:
         ours, theirs = bench.run(image, states), bench.run(image, states, gvsoc=True)
         np.testing.assert_array_equal(ours.output, theirs.output)
-        assert ours.cycles == pytest.approx(theirs.cycles, rel=0.05)
+        assert ours.cycles == pytest.approx(theirs.cycles, rel=0.03)

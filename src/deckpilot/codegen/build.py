@@ -16,6 +16,7 @@ from deckpilot.codegen.manifest import (
 )
 from deckpilot.codegen.plan import MemoryPlan, StagePlan, plan_l1, plan_l2
 from deckpilot.codegen.plan.l2 import check_weights
+from deckpilot.codegen.pruning import pruned
 from deckpilot.codegen.stages import lower
 from deckpilot.codegen.tail_source import TailSource, results_of, write_tail
 from deckpilot.codegen.weights_file import external_weights, weights_file
@@ -38,7 +39,7 @@ class BuildOptions:
     """The limits leave memory to your own application. Those of L2 include the network's code."""
 
     l1_limit: int = chip.L1_FREE_BYTES
-    fuse: bool = True  # without it, every layer's output exists in memory, which helps debugging
+    fuse: bool = True  # without it, every layer's whole output exists in memory, for debugging
     l2_limit: int = chip.L2_BYTES  # what does not fit stays in the external memory
     load_limit: int = chip.L2_BYTES  # past it, the weights are not part of the program
 
@@ -57,12 +58,16 @@ class Draft:
         if not 0 < options.l1_limit <= chip.L1_FREE_BYTES:
             raise DeckpilotError(f"the L1 limit must be 1 to {chip.L1_FREE_BYTES:,} bytes")
         network.prove_no_overflow()
-        lowered = lower(network, fuse=options.fuse)
+        lowered = lower(pruned(network) if options.fuse else network, fuse=options.fuse)
         check_weights({f"{n}: {stage.name}": len(stage.weights) for n, stage in enumerate(lowered)})
         tail = (
             TailSource() if network.is_dense else write_tail(network, results_of(network, lowered))
         )
-        stages = plan_l1(lowered, tail.l1_bytes, options.l1_limit // WORD * WORD, is_hasty=is_hasty)
+        room = min(options.l2_limit, chip.L2_BYTES - math.prod(network.signature.image_shape))
+        held = (room - 4 * _STAGE_BYTES * len(lowered)) * 2 // 3  # roughly: the maps take the rest
+        stages = plan_l1(
+            lowered, tail.l1_bytes, options.l1_limit // WORD * WORD, held, is_hasty=is_hasty
+        )
         kernels = {planned.tiling.cut.kernel.assembly("kernel") for planned in stages}
         instructions = sum(code.count("\n    ") for code in kernels)
         code_bytes = WORD * instructions + _STAGE_BYTES * len(stages) + _tail_bytes(tail)

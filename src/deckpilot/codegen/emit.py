@@ -160,9 +160,11 @@ def _stage_fields(plan: MemoryPlan, index: int) -> Fields:
         inputs[0]["fill"] = (
             f"(const uint8_t[]){_initialiser([value % 256 for value in kernel.fill])}"
         )
-    prefetch = next(
-        (s.weights[0] for s in plan.stages[index + 1 : index + 2] if s.is_prefetched), None
-    )
+    prefetches = {
+        index + ahead: later.weights[0]
+        for ahead, later in enumerate(plan.stages[index + 1 : index + 3], 1)
+        if later.fetched_ahead == ahead
+    }
     output = _home(plan, index, (index, OUTPUT), _slots(tiling, planned.output_bands))
     weights: dict[str, object] = {
         "source": stage.weights and _weights_source(plan, index),
@@ -171,25 +173,27 @@ def _stage_fields(plan: MemoryPlan, index: int) -> Fields:
         "tile_groups": cut.tile_groups,
         "bytes_per_row": stage.input.row_bytes * GROUP * stage.shares_input,
         "l1": _slots(tiling, planned.weights),
-        "prefetched": planned.is_prefetched,
+        "prefetched": bool(planned.fetched_ahead),
     }
     return {
         **{f"inputs[{number}]": fields for number, fields in enumerate(inputs)},
         "output": output if stage.shares_input else _geometry(stage.output) | output,
         "across": _window(kernel.across),
         "weights": weights,
-        "next_weights": prefetch
-        and {
-            "source": _weights_source(plan, index + 1),
-            "l1": prefetch.offset,
-            "bytes": prefetch.size,
+        **{
+            f"next_weights[{turn}]": {
+                "source": _weights_source(plan, n),
+                "l1": b.offset,
+                "bytes": b.size,
+            }
+            for turn, (n, b) in enumerate(prefetches.items())
         },
         "rows": stage.rows,
         "band_rows": cut.band_rows,
         "band_parts": kernel.band_parts,
         "row_parts": kernel.row_parts(cut.band_rows),
         **_ticks(plan, index),
-        "lead_items": tiling.lead_items(prefetch.size if prefetch else 0),
+        "lead_items": tiling.lead_items(sum(buffer.size for buffer in prefetches.values())),
         "is_serial": tiling.slots == 1,
     }
 

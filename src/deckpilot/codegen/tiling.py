@@ -18,7 +18,6 @@ from deckpilot.gap8.chip import (
     ICACHE_BYTES,
     ICACHE_LINE_BYTES,
     L1_FREE_BYTES,
-    L2_BYTES,
 )
 
 _STEP_CYCLES = 120  # starting transfers, waiting for them and the barrier
@@ -28,7 +27,6 @@ _MISS_CYCLES, _DRIVER_BYTES = 12, 600
 _SETTLING_STEPS = 3  # in which the cache, which evicts at random, still misses
 _BAND_ROWS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48, 64)
 _TILE_GROUPS = (1, 2, 4, 8, 16, 32, 64)
-_MOST_HELD_BYTES = L2_BYTES * 3 // 5  # more weights come from flash again for each band
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +36,7 @@ class Cut:
     stage: LayerStage
     band_rows: int
     tile_groups: int
+    is_held: bool  # whether its weights can stay in L2 from band to band
 
     @property
     def bands(self) -> int:
@@ -169,17 +168,17 @@ class Tiling:
         return max(last - lead, 0) * (self.slots > 1)
 
     def first_tile_wait(self, spare_cycles: int) -> int:
-        """`spare_cycles` are those of the stage before, if that fetches them."""
+        """`spare_cycles` are those of an earlier stage, if that fetches them."""
         cycles = self.cut.tile_bytes // _BYTES_PER_CYCLE
         if not spare_cycles:
             return cycles + _STEP_CYCLES
-        return max(cycles - spare_cycles // _SETTLING_STEPS, cycles // 6)
+        return round(cycles * max(1 - spare_cycles / (cycles + 1) / _SETTLING_STEPS, 1 / 16))
 
     @cached_property
     def cycles(self) -> int:
         """An estimate that is good enough to rank tilings, without `first_tile_wait`."""
         cut, transfer = self.cut, self._step_bytes // _BYTES_PER_CYCLE
-        if cut.bands > 1 and len(self.stage.weights) > _MOST_HELD_BYTES:
+        if cut.bands > 1 and not cut.is_held:
             transfer = max(transfer, cut.tile_bytes)
         count, ends = cut.bands * cut.tiles, self._band_bytes // _BYTES_PER_CYCLE
         fixed = cut.cold_cycles(cut.kernel) + count * _STEP_CYCLES + ends
@@ -192,12 +191,12 @@ class Tiling:
         return fixed + settling + late + sum(n * max(transfer, cycles) for cycles, n in cut.steps)
 
 
-def cuts(stage: LayerStage) -> list[Cut]:
+def cuts(stage: LayerStage, is_held: bool) -> list[Cut]:
     """But for the smallest, only those whose weights could fit L1."""
     bands = {rows for rows in (*_BAND_ROWS, ceil_div(stage.rows, 2)) if rows < stage.rows}
     tiles = {min(n, stage.groups) for n in (*_TILE_GROUPS, stage.groups)}
     every = [
-        Cut(stage, rows, groups)
+        Cut(stage, rows, groups, is_held)
         for rows in sorted(bands | {stage.rows})
         for groups in ([1] if stage.shares_input else sorted(tiles))
     ]

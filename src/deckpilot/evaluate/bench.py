@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from deckpilot.codegen.layout import GROUP, dense_results
 from deckpilot.codegen.manifest import BENCH_FILE, MODEL_FILE, WEIGHTS_FILE, Manifest
 from deckpilot.codegen.plan import Memory
+from deckpilot.codegen.pruning import pruned
 from deckpilot.codegen.stages import NO_LAYER, lower
 from deckpilot.errors import DeckpilotError
 from deckpilot.files import changed_files, has_record
@@ -112,11 +113,14 @@ class Bench:
     def layer_outputs(self, image: Image, states: States) -> dict[int, NDArray[Any]]:
         """Each layer's integers as (C, H, W), read from the simulated memory, by layer number.
 
-        A convolution that is fused with its pooling has none.
+        A convolution that is fused with its pooling has none, nor has one that lost channels.
         """
         simulator, outputs = self.start(image, states), {}
         stored = {record.last_layer for record in self.manifest.stages} - {NO_LAYER}
-        stages = lower(self.network, fuse=len(stored) < len(self.network.layers))
+        fuse = len(stored) < len(self.network.layers)
+        stages = lower(self.network, fuse=fuse)
+        if sum(stage.macs for stage in stages) > sum(one.macs for one in self.manifest.stages):
+            stages = lower(pruned(self.network), fuse=fuse)
         pauses = self.stage_starts(simulator)
         next(pauses)
         for stage, record, _ in zip(stages, self.manifest.stages, pauses, strict=True):
@@ -130,8 +134,8 @@ class Bench:
                 by_core = np.frombuffer(data, "<i4").reshape(-1, chip.CORES, GROUP)
                 data = by_core.sum(axis=1, dtype="<i4").tobytes()
             outputs[stage.last_layer] = stage.output.unpack(data)
-        outputs.pop(NO_LAYER, None)
-        return outputs
+        shapes = dict(enumerate(self.network.shapes[1:]))
+        return {n: values for n, values in outputs.items() if values.shape == shapes.get(n)}
 
     def _inputs(self, image: Image, states: States) -> dict[int, bytes]:
         signature = self.signature

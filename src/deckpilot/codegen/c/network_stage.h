@@ -64,7 +64,7 @@ typedef struct {
     int groups, group_bytes, tile_groups;
     int bytes_per_row; /* a dense head's weights are also cut into bands */
     int l1[2];
-    bool prefetched; /* by the stage before */
+    bool prefetched; /* by a stage before */
 } weights_t;
 
 typedef struct {
@@ -76,14 +76,14 @@ typedef struct {
     tensor_t inputs[STAGE_INPUTS], output; /* only the first input can be the image */
     window_t across;
     weights_t weights;
-    prefetch_t next_weights;
-    int rows, band_rows; /* of the output; for a dense head, of the input */
-    int band_parts;      /* that take the place of a band's rows, unless 0 */
-    int row_parts;       /* a row is cut into this many items, or into one per group if 0 */
-    int first_tick;      /* of the chunks' schedule */
-    bool frees_l2;       /* for chunks, as it starts */
-    int lead_items;      /* that core 0 computes before it starts a step's transfers */
-    bool is_serial;      /* L1 has room for one slot of each kind, so transfers wait their turn */
+    prefetch_t next_weights[2]; /* the first tiles of the stages after it */
+    int rows, band_rows;        /* of the output; for a dense head, of the input */
+    int band_parts;             /* that take the place of a band's rows, unless 0 */
+    int row_parts;              /* a row is cut into this many items, or into one per group if 0 */
+    int first_tick;             /* of the chunks' schedule */
+    bool frees_l2;              /* for chunks, as it starts */
+    int lead_items;             /* that core 0 computes before it starts a step's transfers */
+    bool is_serial; /* L1 has room for one slot of each kind, so transfers wait their turn */
 } stage_t;
 
 typedef struct {
@@ -197,11 +197,19 @@ INLINE void fetch_weights(const stage_t *stage, const run_t *run, unsigned step)
 }
 
 INLINE void fetch_next_weights(const stage_t *stage, const run_t *run, unsigned last_step) {
-    const prefetch_t *next = &stage->next_weights;
-    const void *source = next->source.l2;
-    if (next->source.chunk_tiles)
-        source = network_await_chunk(next->source.first_chunk, stage->first_tick + last_step + 1);
-    gap8_dma_copy(GAP8_DMA_TO_L1, run->l1 + next->l1, source, next->bytes, next->bytes);
+    const void *sources[2];
+    FOR_EACH(n, 2) {
+        const source_t *source = &stage->next_weights[n].source;
+        sources[n] = source->l2;
+        if (source->chunk_tiles)
+            sources[n] =
+                network_await_chunk(source->first_chunk, stage->first_tick + last_step + 1);
+    }
+    FOR_EACH(n, 2) {
+        const prefetch_t *next = &stage->next_weights[n];
+        if (next->bytes)
+            gap8_dma_copy(GAP8_DMA_TO_L1, run->l1 + next->l1, sources[n], next->bytes, next->bytes);
+    }
 }
 
 /* Where some rows lie in L2. A tensor in HyperRAM has them there only as a band passes. */
@@ -312,7 +320,7 @@ INLINE unsigned start_transfers(const stage_t *stage, const run_t *run, unsigned
             fetch_weights(stage, run, step + 1);
         if (tile + 1 == tiles)
             fetch_band(stage, run, band + 1);
-    } else if (stage->next_weights.bytes) {
+    } else {
         fetch_next_weights(stage, run, step);
     }
     if (leaving_band(stage, step) >= 0)

@@ -17,7 +17,6 @@ from deckpilot.codegen.kernels.requant import Requantiser, store_packed
 from deckpilot.codegen.layout import GROUP, WORD, Layout, ceil_div, pad_axis
 
 BLOCK_PIXELS = 5
-MOST_NARROW_INPUTS = 10_000  # of a linear layer: with four rows of weights, about what L1 holds
 Tap = dict[int, int]  # for each pixel of the block that sees real input there, its offset
 
 

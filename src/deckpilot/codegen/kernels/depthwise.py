@@ -53,18 +53,20 @@ class DepthwiseKernel(Kernel):
 typedef void depthwise_fn(const uint8_t *input, const uint8_t *taps, uint8_t *output, int units,
                           int early_rows, int whole_outputs, int late_outputs, int early_zeros);
 
-/* A core's share of the band's rows and channels. Its first turn takes a quarter of the channels,
- * after which transfers start. Early rows come before the first output's own, and late outputs
- * reach into the padding. */
+/* A core's share of the band's rows and channels. The first turn takes about a quarter of the
+ * channels, after which transfers start. Shares of an odd number of words keep the cores in
+ * different banks. Early rows come before the first output's own, and late outputs reach into the
+ * padding. */
 INLINE void depthwise_item(const stage_t *stage, const step_t *step, int turn, int core,
                            depthwise_fn *kernel, int unit, unsigned row_shares, int first_late) {
     const tensor_t *input = &stage->inputs[0];
     const range_t rows = share(step->rows.count, row_shares, core % row_shares);
-    range_t units =
-        share(step->groups.count * GROUP / unit, GAP8_CORES / row_shares, core / row_shares);
-    const int quarter = pieces(units.count, 4);
-    units = turn ? (range_t){units.first + quarter, units.count - quarter}
-                 : (range_t){units.first, quarter};
+    const unsigned cores = GAP8_CORES / row_shares, all = step->groups.count * GROUP / unit;
+    const unsigned words = step->groups.count / cores;
+    const unsigned quarter = words > 1 ? (words / 4 | 1) * GROUP / unit : 1;
+    const unsigned at_first = smaller(all, cores * quarter);
+    range_t units = share(turn ? all - at_first : at_first, cores, core / row_shares);
+    units.first += turn ? at_first : 0;
     if (rows.count < 1 || units.count < 1)
         return;
     const int first = step->rows.first + rows.first;
@@ -168,16 +170,17 @@ INLINE void depthwise_item(const stage_t *stage, const step_t *step, int turn, i
         return pad_axis(channels, 0, self.output.pixel_bytes).tobytes()
 
     def item_cycles(self, input_rows: tuple[int, ...], groups: int, parts: int) -> list[int]:
-        fixed, per_row = self._unit_cycles
-        first, rest = list[int](), list[int]()
-        for core in range(CORES):
-            place, row_share = divmod(core, self.row_shares)
-            rows = len(share(len(input_rows), self.row_shares, row_share))
-            units = len(share(groups * GROUP // self.unit, CORES // self.row_shares, place))
-            quarter = ceil_div(units, 4)
-            for turn, count in ((first, quarter), (rest, units - quarter)):
-                turn.append(_ITEM_CYCLES + count * (fixed + rows * per_row) if rows * count else 0)
-        return first + rest
+        (fixed, per_row), cores = self._unit_cycles, CORES // self.row_shares
+        units, words = groups * GROUP // self.unit, groups // cores
+        at_first = min(units, cores * ((words // 4 | 1) * GROUP // self.unit if words > 1 else 1))
+        shares = (
+            (len(share(len(input_rows), self.row_shares, part)), len(share(total, cores, place)))
+            for total in (at_first, units - at_first)
+            for place, part in product(range(cores), range(self.row_shares))
+        )
+        return [
+            _ITEM_CYCLES + n * (fixed + rows * per_row) if rows * n else 0 for rows, n in shares
+        ]
 
     @property
     def code_length(self) -> int:

@@ -9,14 +9,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from deckpilot.codegen.kernels.assembler import Routine
-from deckpilot.codegen.kernels.blocks import MOST_NARROW_INPUTS
 from deckpilot.codegen.kernels.conv import ConvKernel
 from deckpilot.codegen.kernels.kernel import Kernel, Site
 from deckpilot.codegen.kernels.pointwise import PointwiseKernel
 from deckpilot.codegen.layout import GROUP, WORD, ceil_div, pad_axis
 from deckpilot.gap8.chip import CORES
+from deckpilot.graph.ops.conv import Weights
 from deckpilot.graph.ops.head import Head
 from deckpilot.graph.window import Window
+
+# Inputs of which L1 holds the weights for half of the cores twice, and for one core once.
+_MOST_NARROW_INPUTS, _MOST_INPUTS = 1400, 10_000
+_MOST_OUTPUTS = 512  # whose sums it holds for every core
+
+
+def is_wide(weights: Weights) -> bool:
+    """Whether the cores should share a linear layer's inputs, however many outputs it has."""
+    most = _MOST_NARROW_INPUTS if len(weights) <= _MOST_OUTPUTS else _MOST_INPUTS
+    return bool(weights[0].size > most)
 
 
 @dataclass(frozen=True)
@@ -56,8 +66,8 @@ INLINE int32_t head_sum(const int32_t *sums, unsigned output) {
         """A head that slides, or has outputs for every core, is a convolution."""
         [layer] = site.layers
         slides = layer.window != Window(site.inputs[0].shape[1:], layer.stride)
-        is_narrow = layer.weights[0].size <= MOST_NARROW_INPUTS // 2
-        if slides or (is_narrow and len(layer.weights) >= GROUP * CORES):
+        has_few_outputs = len(layer.weights) < GROUP * CORES
+        if slides or not (has_few_outputs or is_wide(layer.weights)):
             return PointwiseKernel.chosen(site) or ConvKernel.chosen(site)
         return [cls(*site.layouts(layer.window), layer)]
 

@@ -1,16 +1,14 @@
-"""A hidden linear layer too wide for a row of its weights to lie in L1.
+"""A hidden linear layer too wide for L1 to hold weights for several cores.
 
 It runs as a head, whose cores share its inputs. This kernel then totals and requantises their sums.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from deckpilot.codegen.kernels.blocks import MOST_NARROW_INPUTS
-from deckpilot.codegen.kernels.head import HeadKernel
+from deckpilot.codegen.kernels.head import HeadKernel, is_wide
 from deckpilot.codegen.kernels.kernel import Kernel, Site
 from deckpilot.codegen.layout import ceil_div
 from deckpilot.gap8.chip import CORES
@@ -49,11 +47,7 @@ INLINE void linear_item(const stage_t *stage, const step_t *step, int row, int p
     def chosen(cls, site: Site) -> Sequence[Kernel]:
         [layer], [source] = site.layers, site.inputs
         is_linear = layer.window == Window(source.shape[1:], layer.window.stride)
-        if (
-            not is_linear
-            or layer.groups(source) > 1
-            or math.prod(source.shape) <= MOST_NARROW_INPUTS
-        ):
+        if not is_linear or layer.groups(source) > 1 or not is_wide(layer.weights):
             return []
         sums = Tensor(site.output.shape, SUMS)
         [head] = HeadKernel.chosen(

@@ -25,7 +25,7 @@ from deckpilot.graph.window import Window
 
 Place = tuple[int, int]  # a row of the patch, and a byte of the window in that row
 Taps = tuple[Place | None, ...]  # the weight that each byte of a word meets, if any
-_OTHER_REGISTERS = 5  # three pointers and two weights
+_OTHER_REGISTERS = 5  # three pointers and two weights; the input's also holds a factor
 _RUNS = 2  # for each core, so that transfers can start between them
 _MOST_COLUMNS = 5
 
@@ -123,7 +123,11 @@ INLINE void patch_item(const stage_t *stage, const step_t *step, int run, int co
     @property
     def is_possible(self) -> bool:
         rows, columns = self.block
-        registers = (len(self._words) + rows) * columns + _OTHER_REGISTERS + self._extra_registers
+        registers = (
+            (len(self._words) + rows) * columns
+            + _OTHER_REGISTERS
+            + max(self._extra_registers - 1, 0)
+        )
         return (
             registers <= REGISTERS and self.block_pixels * self.output.pixel_bytes < IMMEDIATE_MAX
         )
@@ -190,11 +194,12 @@ INLINE void patch_item(const stage_t *stage, const step_t *step, int run, int co
 
     def assembly(self, name: str) -> str:
         rows, columns = self.block
-        code = Routine(name, "(input, taps, output, blocks): pixels, with all channels.")
+        code = Routine(name, "(input, taps, output, blocks): pixels, with all channels.", ["INPUT"])
         source, taps, output = code.registers("input", "taps", "output")
         weights = code.registers("weight_a", "weight_b")
         sums = [code.registers(*(f"sum{r}_{c}" for c in range(columns))) for r in range(rows)]
-        extra = code.registers(*(f"factor{n}" for n in range(self._extra_registers)))
+        factors = code.registers(*(f"factor{n}" for n in range(1, self._extra_registers)))
+        extra = [source, *factors][: self._extra_registers]
         patch = [
             code.registers(*(f"patch{index}_{c}" for c in range(columns)))
             for index in range(len(self._words))
@@ -202,6 +207,8 @@ INLINE void patch_item(const stage_t *stage, const step_t *step, int run, int co
         scratch, pixel_bytes = sums[0][0], self.output.pixel_bytes
         with code.loop(1, weights[0]):  # the fourth argument
             self._gather(code, source, patch, [*weights, scratch])
+            if extra:
+                code.emit("sw", source, code.slot("INPUT"))
             with code.repeat(pixel_bytes, scratch):
                 words = self._multiply(code, taps, weights, patch, sums)
                 totals, spare = self._combine(code, [total for row in sums for total in row])
@@ -215,6 +222,8 @@ INLINE void patch_item(const stage_t *stage, const step_t *step, int run, int co
                 for pixel, total in enumerate(totals[1:], 1):
                     code.emit("sb", total, f"{pixel * pixel_bytes}({output})")
                 code.store_next("sb", totals[0], output, 1)
+            if extra:
+                code.emit("lw", source, code.slot("INPUT"))
             code.add_constant(output, (self.block_pixels - 1) * pixel_bytes)
             code.add_constant(taps, -len(self.weights()), scratch)
             step = self.block_pixels * self.window.stride[1] * self.input.pixel_bytes

@@ -9,7 +9,7 @@ import numpy as np
 
 from deckpilot.codegen.kernels import blocks
 from deckpilot.codegen.kernels.assembler import Routine
-from deckpilot.codegen.kernels.blocks import BLOCK_PIXELS, MOST_NARROW_INPUTS, BlockWriter, Products
+from deckpilot.codegen.kernels.blocks import BLOCK_PIXELS, BlockWriter, Products
 from deckpilot.codegen.kernels.kernel import Kernel, Site
 from deckpilot.codegen.kernels.requant import Requantiser
 from deckpilot.codegen.layout import GROUP, WORD, ceil_div, pad_axis, share
@@ -60,8 +60,6 @@ INLINE void pointwise_item(const stage_t *stage, const step_t *step, int part, i
         [layer], ([source], output) = site.layers, site.layouts()
         is_dense = layer.weights.shape[1] == source.shape.channels
         if site.reads_image or layer.window != Window((1, 1)) or source.is_wide or not is_dense:
-            return []
-        if source.pixel_bytes > MOST_NARROW_INPUTS and source.shape[1:] == (1, 1):
             return []
         requantiser = Requantiser(layer, source.bounds) if isinstance(layer, Conv) else None
         return [cls((source,), output, layer, requantiser)]

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import gcd
 
 import numpy as np
 
 from deckpilot.codegen.kernels.assembler import Routine
 from deckpilot.codegen.kernels.kernel import Kernel, Site
 from deckpilot.codegen.kernels.requant import clip_mnemonic, store_packed
-from deckpilot.codegen.layout import GROUP, WORD, pad_axis
+from deckpilot.codegen.layout import GROUP, WORD, ceil_div, pad_axis
 from deckpilot.graph.ops.sum import Sum
 from deckpilot.graph.requant import Requant
 from deckpilot.graph.tensor import UNSIGNED, WIDE
@@ -22,17 +21,19 @@ class SumKernel(Kernel):
     OPERATORS, TILE, NAME = (Sum,), (GROUP, 1, 1), "sum"
     ITEM = """
 typedef uint32_t sum_fn(const uint8_t *input, const uint8_t *table, uint8_t *output,
-                        const uint8_t *addend);
+                        const uint8_t *addend, int groups);
 
 /* A share of one row's channels. Each has its bytes of a wide row's last word. */
 INLINE void sum_item(const stage_t *stage, const step_t *step, int row, int part, sum_fn *kernel,
                      int addend) {
-    const int channel = part * (stage->output.pixel_bytes / stage->row_parts);
+    const int row_groups = stage->output.pixel_bytes / 4, own_row = step->rows.first + row;
+    const range_t groups = share(row_groups, stage->row_parts, part);
+    const int channel = 4 * groups.first;
     uint8_t *output = output_row(stage, step, row);
     const bool has_excess =
-        kernel(input_row(stage, step, 0, step->rows.first + row) + channel,
-               step->weights + part * (stage->weights.group_bytes / stage->row_parts),
-               output + channel, input_row(stage, step, addend, step->rows.first + row) + channel);
+        kernel(input_row(stage, step, 0, own_row) + channel,
+               step->weights + groups.first * (stage->weights.group_bytes / row_groups),
+               output + channel, input_row(stage, step, addend, own_row) + channel, groups.count);
     for (int byte = part; stage->output.is_wide && byte < 4; byte += stage->row_parts)
         output[stage->output.row_bytes - 4 + byte] = has_excess;
 }
@@ -47,7 +48,7 @@ INLINE void sum_item(const stage_t *stage, const step_t *step, int row, int part
         return {"addend": len(self.inputs) - 1}
 
     def row_parts(self, band_rows: int) -> int:
-        return gcd(self.output.pixel_bytes // GROUP, WORD)
+        return min(self.output.pixel_bytes // GROUP, WORD)
 
     def weights(self) -> bytes:
         """For each channel: each input's k, then b."""
@@ -57,13 +58,16 @@ INLINE void sum_item(const stage_t *stage, const step_t *step, int row, int part
     def item_cycles(self, input_rows: tuple[int, ...], groups: int, parts: int) -> list[int]:
         pixel = 11 + sum(8 + 8 * one.is_wide for one in self.inputs) + 12 * self.output.is_wide
         group = 20 + self.output.shape.width * pixel
-        return [70 + self.output.pixel_bytes // GROUP // parts * group] * len(input_rows) * parts
+        own_groups = ceil_div(self.output.pixel_bytes // GROUP, parts)
+        return [70 + own_groups * group] * len(input_rows) * parts
 
     def assembly(self, name: str) -> str:
         code = Routine(
-            name, "(input, table, output, addend): returns nonzero if any value passes 255."
+            name, "(input, table, output, addend, groups): returns nonzero if any value passes 255."
         )
-        first, table, output, second = code.registers("input", "table", "output", "addend")
+        first, table, output, second, groups = code.registers(
+            "input", "table", "output", "addend", "groups"
+        )
         sources, channels = list(zip((first, second), self.inputs, strict=False)), range(GROUP)
         totals, values = (
             code.registers(*(f"{n}{c}" for c in channels)) for n in ("total", "value")
@@ -81,8 +85,7 @@ INLINE void sum_item(const stage_t *stage, const step_t *step, int row, int part
             any_excess, byte, most = code.registers("any_excess", "byte", "most")
             for register, number in ((any_excess, 0), (byte, UNSIGNED.high), (most, WIDE.high)):
                 code.load_constant(register, number)
-        code.load_constant(scratch, step // GROUP // self.row_parts(1))
-        with code.loop(1, scratch):
+        with code.loop(1, groups):
             for register in (word for channel in words for word in channel):
                 code.load_next("lw", register, table)
             with code.repeat(self.output.shape.width, scratch):

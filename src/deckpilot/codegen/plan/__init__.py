@@ -25,7 +25,7 @@ class MemoryPlan:
         return max(buffer.end for buffer in self.l1_buffers)
 
     def l1_in_use(self, index: int) -> int:
-        nearby = [buffer for stage in self.stages[: index + 2] for buffer in stage.buffers]
+        nearby = [buffer for stage in self.stages[: index + 3] for buffer in stage.buffers]
         return max(
             sum(b.size for b in nearby if b.born <= instant <= b.last_used)
             for instant in (2 * index, 2 * index + 1)

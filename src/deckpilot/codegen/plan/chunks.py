@@ -8,19 +8,19 @@ Time is in ticks: one for the start of each stage, and one for each of its steps
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from deckpilot.codegen.arena import Buffer
-from deckpilot.codegen.layout import WORD, ceil_div, round_up
+from deckpilot.codegen.layout import ceil_div
 from deckpilot.codegen.plan.l1 import StagePlan
 from deckpilot.gap8.chip import EXTERNAL_BYTES_PER_CYCLE
 
-_CHUNK_BYTES, _CHUNK_CYCLES = 16 * 1024, 300
-_PAGES = 2048
+_CHUNK_BYTES, _CHUNK_CYCLES = 32 * 1024, 1500
+_PAGE_BYTES = 128
 
 
 class Chunk(NamedTuple):
@@ -68,9 +68,15 @@ def first_ticks(stages: Sequence[StagePlan]) -> list[int]:
     return list(accumulate((cut.bands * cut.tiles + 1 for cut in cuts), initial=1))
 
 
-def least_room(stages: Sequence[StagePlan]) -> int:
-    """Beside the maps: for one tile to arrive while another is read."""
-    return 2 * max(planned.tiling.cut.tile_bytes for planned in stages)
+def least_rooms(stages: Sequence[StagePlan]) -> list[Buffer]:
+    """What each stage needs among the maps, by stages: for a tile to arrive while one is read."""
+    rooms = []
+    for n, planned in enumerate(stages):
+        tile, ahead = planned.tiling.cut.tile_bytes, planned.fetched_ahead
+        # Two tiles that are fetched in one step must both fit, wherever the first lies.
+        other = stages[n - 1].tiling.cut.tile_bytes * (ahead > 1)
+        rooms.append(Buffer(2 * tile + other + _PAGE_BYTES * (5 if other else 2), n - ahead, n))
+    return rooms
 
 
 def plan_chunks(
@@ -78,18 +84,17 @@ def plan_chunks(
 ) -> ChunkPlan:
     """A stage's weights stay in L2 for all of its bands if they can, and else come for each."""
     ticks, chunks, streams = first_ticks(stages), list[Chunk](), {}
-    beside = room - max((buffer.end for buffer in maps), default=0)
     lives = [Buffer(b.size, ticks[b.born], ticks[b.last_used + 1] - 1, b.offset) for b in maps]
-    pages = _Pages(room, min(room // _PAGES, beside // 8), lives)
+    pages = _Pages(room, lives)
     for index in streamed:
         planned = stages[index]
         cut = planned.tiling.cut
-        fitting = min(_CHUNK_BYTES, beside // 4) // cut.tile_bytes
+        free = room - sum(b.size for b in maps if b.born <= index <= b.last_used + 2)
+        fitting = min(_CHUNK_BYTES, free // 6) // cut.tile_bytes
         are_scattered = cut.stage.shares_input and cut.bands > 1
-        tiles = 1 if are_scattered else min(max(fitting, 1), cut.tiles)
-        for is_held in (True, False)[are_scattered:]:
-            wanted = _chunks(index, planned, ticks[index], tiles, is_held)
-            if placed := pages.take(list(wanted)):
+        most = 1 if are_scattered else min(max(fitting, 1), cut.tiles)
+        for tiles, is_held in product((most, 1), (True, False)[are_scattered:]):
+            if placed := pages.take(list(_chunks(index, planned, ticks, tiles, is_held))):
                 break
         assert placed
         streams[index] = WeightStream(
@@ -100,12 +105,14 @@ def plan_chunks(
 
 
 def _chunks(
-    index: int, planned: StagePlan, tick: int, tiles: int, is_held: bool
+    index: int, planned: StagePlan, ticks: list[int], tiles: int, is_held: bool
 ) -> Iterator[Chunk]:
     """A tile is fetched in the step before its own."""
     cut = planned.tiling.cut
     places = list(cut.tile_places())
-    uses = [tick - planned.is_prefetched, *range(tick + 1, tick + len(places))]
+    uses = [ticks[index] + load for load in range(len(places))]
+    if planned.fetched_ahead:
+        uses[0] = ticks[index + 1 - planned.fetched_ahead] - 1
     for band in range(0, cut.tiles if is_held else len(places), cut.tiles):
         for first in range(band, band + cut.tiles, tiles):
             last = min(first + tiles, band + cut.tiles) - 1
@@ -116,24 +123,31 @@ def _chunks(
 class _Pages:
     """The tick from which each part of L2 is free, as far as it has been given out."""
 
-    def __init__(self, room: int, page_bytes: int, maps: Sequence[Buffer]) -> None:
-        self._size = round_up(max(page_bytes, 1), WORD)
-        self._free_from, self._maps, self._latest = np.ones(room // self._size, int), maps, 1
+    def __init__(self, room: int, maps: Sequence[Buffer]) -> None:
+        self._free_from, self._maps, self._latest = np.ones(room // _PAGE_BYTES, int), maps, 1
 
     def take(self, wanted: list[Chunk]) -> list[Chunk]:
         """All of them with their places, or none."""
         free_from, latest, placed = self._free_from.copy(), self._latest, []
         for chunk in wanted:
-            ready, count = free_from.copy(), ceil_div(len(chunk.place), self._size)
+            ready, count = free_from.copy(), ceil_div(len(chunk.place), _PAGE_BYTES)
             for one in self._maps:
                 if one.born <= chunk.last_use and latest <= one.last_used:
-                    covered = ready[one.offset // self._size : ceil_div(one.end, self._size)]
+                    covered = ready[one.offset // _PAGE_BYTES : ceil_div(one.end, _PAGE_BYTES)]
                     covered.clip(min=one.last_used + 1, out=covered)
-            starts = sliding_window_view(ready, count).max(axis=1).clip(min=latest)
+            starts = _window_maxima(ready, count).clip(min=latest)
             page = int(starts.argmin())
             if (latest := int(starts[page])) > chunk.first_use:
                 return []
             free_from[page : page + count] = chunk.last_use + 1
-            placed.append(chunk._replace(offset=page * self._size, free_from=latest))
+            placed.append(chunk._replace(offset=page * _PAGE_BYTES, free_from=latest))
         self._free_from, self._latest = free_from, latest
         return placed
+
+
+def _window_maxima(values: NDArray[np.int64], length: int) -> NDArray[np.int64]:
+    covered = 1
+    while covered < length:
+        shift = min(covered, length - covered)
+        values, covered = np.maximum(values[:-shift], values[shift:]), covered + shift
+    return values

@@ -4,7 +4,7 @@ A beam search walks the stages. For each it tries keeping the output in L1, at e
 sending it out, with the fastest tilings that fit.
 
 Stage `i` spans two instants: `2i`, and `2i + 1` for its last step, during which the next stage's
-first weights arrive if there is room.
+first weights arrive if there is room. So may those of the stage after, if the next is brief.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 from deckpilot.codegen.arena import Buffer, compact, place
 from deckpilot.codegen.stages import THE_IMAGE, LayerStage
-from deckpilot.codegen.tiling import Tiling, cuts, tilings
+from deckpilot.codegen.tiling import Cut, Tiling, cuts, tilings
 from deckpilot.errors import DeckpilotError
-from deckpilot.gap8.chip import L1_FREE_BYTES
+from deckpilot.gap8.chip import L1_FREE_BYTES, L2_BYTES
 from deckpilot.graph.tensor import SUMS
 
 _TILINGS_TRIED = 3
@@ -43,8 +43,10 @@ class StagePlan:
     cycles: int  # an estimate
 
     @property
-    def is_prefetched(self) -> bool:
-        return bool(self.weights) and self.weights[0].born % 2 == 1
+    def fetched_ahead(self) -> int:
+        """By how many stages its first weights are."""
+        first = self.weights[0] if self.weights else None
+        return first.last_used // 2 - first.born // 2 if first else 0
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -55,7 +57,7 @@ class StagePlan:
 class _Path(NamedTuple):
     cycles: int
     stages: tuple[StagePlan, ...]
-    alive: list[Buffer]  # from the latest stage's last step on
+    alive: list[Buffer]  # from the last step of the stage before the latest on
 
 
 def last_readers(stages: Sequence[LayerStage]) -> dict[int, int]:
@@ -65,9 +67,17 @@ def last_readers(stages: Sequence[LayerStage]) -> dict[int, int]:
 
 
 def plan_l1(
-    stages: Sequence[LayerStage], tail_bytes: int, l1_limit: int, *, is_hasty: bool = False
+    stages: Sequence[LayerStage],
+    tail_bytes: int,
+    l1_limit: int,
+    held_bytes: int = L2_BYTES,
+    *,
+    is_hasty: bool = False,
 ) -> tuple[StagePlan, ...]:
-    """With a tail, results stay in L1, with `tail_bytes` after the last. Else they go to L2."""
+    """With a tail, results stay in L1, with `tail_bytes` after the last. Else they go to L2.
+
+    A stage's weights beyond `held_bytes` are taken to come from flash again for each band.
+    """
     last_reader = last_readers(stages)
     beam = [_Path(0, (), [])]
     paths_kept, layouts_kept = (1, 1) if is_hasty else (_PATHS_KEPT, _LAYOUTS_KEPT)
@@ -75,7 +85,9 @@ def plan_l1(
         size = stage.output_bytes + tail_bytes * (index == len(stages) - 1)
         output = Buffer(size, 2 * index, 2 * last_reader[index] + 1)
         homes = _homes(stage, has_tail=tail_bytes > 0)
-        search = _StageSearch(stage, output, homes, l1_limit)
+        search = _StageSearch(
+            cuts(stage, len(stage.weights) <= held_bytes), output, homes, l1_limit
+        )
         if not (by_layout := _extended(beam, search)):
             raise search.shortage(min(beam, key=_resident_bytes))
         ranked = [sorted(paths, key=_cycles)[:paths_kept] for paths in by_layout.values()]
@@ -98,11 +110,24 @@ def _extended(beam: list[_Path], search: "_StageSearch") -> dict[tuple[Buffer, .
     by_layout: dict[tuple[Buffer, ...], list[_Path]] = {}
     for path in beam:
         for choice in search.choices(path):
-            alive = [b for b in (*path.alive, *choice.buffers) if b.last_used > search.start]
+            alive = [b for b in (*path.alive, *choice.buffers) if b.last_used >= search.start - 1]
             tensors = tuple(buffer for buffer in alive if buffer.last_used > search.last_step)
             longer = _Path(path.cycles + choice.cycles, (*path.stages, choice), alive)
             by_layout.setdefault(tensors, []).append(longer)
     return by_layout
+
+
+def _spare_cycles(path: _Path) -> dict[int, int]:
+    """For fetching the next stage's first weights, by how many stages ahead that happens."""
+    spares = {0: 0}
+    if path.stages:
+        latest = path.stages[-1]
+        spares[1] = max(latest.tiling.spare_cycles, 1)
+        # Weights are fetched in the order of their use.
+        may_pass = latest.tiling.cut.weight_loads == bool(latest.fetched_ahead)
+        if may_pass and len(path.stages) > 1:
+            spares[2] = max(path.stages[-2].tiling.spare_cycles - latest.tiling.cut.tile_bytes, 1)
+    return spares
 
 
 def _cycles(path: _Path) -> int:
@@ -115,13 +140,13 @@ def _resident_bytes(path: _Path) -> int:
 
 class _StageSearch:
     def __init__(
-        self, stage: LayerStage, output: Buffer, homes: tuple[Memory, ...], limit: int
+        self, options: list[Cut], output: Buffer, homes: tuple[Memory, ...], limit: int
     ) -> None:
-        self.stage, self.output, self.limit = stage, output, limit
+        self.stage, self.output, self.limit = options[0].stage, output, limit
         self.start, self.last_step = output.born, output.born + 1
         self.may_stay, self.must_stay = Memory.L1 in homes, Memory.L2 not in homes
         self.cuts, self.fitting, self.ranked = (
-            cuts(stage),
+            options,
             cache(self._fitting),
             cache(self._ranked),
         )
@@ -143,18 +168,24 @@ class _StageSearch:
         outputs: list[Buffer | None] = [output for output in ends if output and self.may_stay]
         if not self.must_stay:
             outputs.append(None)
-        spare = path.stages[-1].tiling.spare_cycles if path.stages else 0
+        spares = _spare_cycles(path)
+        spare = max(spares.values())
         for output, high in product(outputs, (False, True)):
             room = self.limit - _resident_bytes(path) - (output.size if output else 0)
             attempts = (
-                self._attempt(tiling, output, path.alive, high, spare)
+                self._attempt(tiling, output, path.alive, high, spares)
                 for tiling in self.ranked(self._streamed(path), output is None, spare)
                 if tiling.slot_bytes <= room
             )
             yield from islice(filter(None, attempts), _TILINGS_TRIED)
 
     def _attempt(
-        self, tiling: Tiling, output: Buffer | None, alive: list[Buffer], high: bool, spare: int
+        self,
+        tiling: Tiling,
+        output: Buffer | None,
+        alive: list[Buffer],
+        high: bool,
+        spares: dict[int, int],
     ) -> StagePlan | None:
         used_last = (tiling.cut.weight_loads - 1) % tiling.slots
         weights = [
@@ -165,15 +196,15 @@ class _StageSearch:
         plain = weights + [
             Buffer(size, self.start, self.last_step) for slots in bands for size in slots
         ]
-        wishes = [plain]
-        if weights and self.start:
-            wishes.insert(0, [replace(plain[0], born=self.start - 1), *plain[1:]])
-        for wanted in wishes:
+        waits = {ahead: tiling.first_tile_wait(spare) for ahead, spare in spares.items()}
+        for ahead in sorted(waits, key=waits.__getitem__) if weights else [0]:
+            born = self.start - 2 * ahead + 1
+            wanted = [replace(plain[0], born=born), *plain[1:]] if ahead else plain
             placed = self._place_all(wanted, [*alive, output] if output else alive, high)
             if placed is not None:
                 counts = [len(weights), *map(len, bands)]
                 first, *inputs, last = (tuple(islice(placed, count)) for count in counts)
-                wait = tiling.first_tile_wait(0 if wanted is plain else max(spare, 1))
+                wait = waits[ahead]
                 return StagePlan(tiling, output, first, tuple(inputs), last, tiling.cycles + wait)
         return None
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from deckpilot.codegen.plan.chunks import ChunkPlan, least_room, plan_chunks
+from deckpilot.codegen.plan.chunks import ChunkPlan, least_rooms, plan_chunks
 from deckpilot.codegen.plan.l1 import StagePlan
 from deckpilot.codegen.plan.maps import Maps, place_maps
 from deckpilot.errors import DeckpilotError
@@ -65,9 +65,13 @@ def check_weights(sizes: dict[str, int]) -> None:
 def plan_l2(stages: Sequence[StagePlan], room: int, loadable: int) -> L2Plan:
     """`room` is for weights and maps, and `loadable` for weights that come with the program."""
     sizes = tuple(len(planned.tiling.stage.weights) for planned in stages)
-    least = min(sum(sizes), least_room(stages))
-    maps = place_maps(stages, room - least)
-    _check(stages, maps, maps.l2_bytes + least - room)
+    options = [place_maps(stages, room, least_rooms(stages))]
+    if sum(sizes) < room and (
+        beside := place_maps(stages, room - sum(sizes))
+    ).l2_bytes <= room - sum(sizes):
+        options.insert(0, beside)
+    maps = min(options, key=lambda maps: (maps.claimed_bytes > room, maps.ram_bytes))
+    _check(stages, maps, maps.claimed_bytes - room)
     if maps.l2_bytes + sum(sizes) <= room:
         return L2Plan(maps, sizes, are_loaded=sum(sizes) <= max(loadable, 0))
     spare = room - _working_room(stages, maps, room)
@@ -91,7 +95,7 @@ def _streaming(stages: Sequence[StagePlan], maps: Maps, room: int, keepable: int
 
 def _working_room(stages: Sequence[StagePlan], maps: Maps, room: int) -> int:
     """For the maps and the chunks. Weights that several bands use should all fit at once."""
-    needs = [maps.l2_bytes + max(least_room(stages), min(_SMOOTH_ROOM, room // 4))]
+    needs = [maps.claimed_bytes, maps.l2_bytes + min(_SMOOTH_ROOM, room // 4)]
     for n, planned in enumerate(stages):
         cut = planned.tiling.cut
         if cut.weight_loads > cut.tiles and not cut.stage.shares_input:

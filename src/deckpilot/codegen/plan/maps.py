@@ -19,6 +19,7 @@ class Maps:
     in_l2: dict[int, Buffer]  # by the stage that gives them
     in_ram: dict[int, Buffer]
     slots: dict[Port, Buffer]  # each holds both
+    reserved: tuple[Buffer, ...] = ()  # kept free of maps
 
     @property
     def l2_buffers(self) -> list[Buffer]:
@@ -29,11 +30,15 @@ class Maps:
         return max((buffer.end for buffer in self.l2_buffers), default=0)
 
     @property
+    def claimed_bytes(self) -> int:
+        return max((self.l2_bytes, *(buffer.end for buffer in self.reserved)))
+
+    @property
     def ram_bytes(self) -> int:
         return max((buffer.end for buffer in self.in_ram.values()), default=0)
 
 
-def place_maps(stages: Sequence[StagePlan], room: int) -> Maps:
+def place_maps(stages: Sequence[StagePlan], room: int, reserved: Sequence[Buffer] = ()) -> Maps:
     """In `room` bytes of L2, or failing that in as few as it can."""
     readers = last_readers([planned.tiling.stage for planned in stages])
     tensors = {
@@ -43,9 +48,9 @@ def place_maps(stages: Sequence[StagePlan], room: int) -> Maps:
     }
     moved, tried = set[int](), list[Maps]()
     while True:
-        tried.append(maps := _placed(stages, tensors, moved))
+        tried.append(maps := _placed(stages, tensors, moved, reserved))
         loads = [
-            sum(b.size for b in maps.l2_buffers if b.born <= n <= b.last_used)
+            sum(b.size for b in (*maps.l2_buffers, *reserved) if b.born <= n <= b.last_used)
             for n in range(len(stages))
         ]
         movable = [
@@ -53,17 +58,26 @@ def place_maps(stages: Sequence[StagePlan], room: int) -> Maps:
             for n, buffer in maps.in_l2.items()
             if not stages[n].tiling.stage.is_result
         ]
-        if maps.l2_bytes <= room or not movable:
-            return min(tried, key=lambda maps: maps.l2_bytes)
-        moved.add(max(movable)[-1])
+        if maps.claimed_bytes <= room or not movable:
+            return min(tried, key=lambda maps: maps.claimed_bytes)
+        # At the fullest moment: the smallest that is enough, or else the largest.
+        peak, _, largest = max(movable)
+        enough = [one for one in movable if one[0] == peak and one[1] > 1.25 * (peak - room) > 0]
+        moved.add(min(enough)[-1] if enough else largest)
 
 
-def _placed(stages: Sequence[StagePlan], tensors: dict[int, Buffer], moved: set[int]) -> Maps:
+def _placed(
+    stages: Sequence[StagePlan],
+    tensors: dict[int, Buffer],
+    moved: set[int],
+    reserved: Sequence[Buffer],
+) -> Maps:
     near, far = ({n: b for n, b in tensors.items() if (n in moved) == side} for side in (0, 1))
     slots = {port: Buffer(2 * size, port[0], port[0]) for port, size in _ports(stages, moved)}
-    packed = iter(pack([*near.values(), *slots.values()]))
+    packed = iter(pack([*near.values(), *slots.values(), *reserved]))
     in_ram = dict(zip(far, pack(list(far.values())), strict=True))
-    return Maps({n: next(packed) for n in near}, in_ram, {port: next(packed) for port in slots})
+    in_l2, slots = {n: next(packed) for n in near}, {port: next(packed) for port in slots}
+    return Maps(in_l2, in_ram, slots, tuple(packed))
 
 
 def _ports(stages: Sequence[StagePlan], moved: set[int]) -> Iterator[tuple[Port, int]]:

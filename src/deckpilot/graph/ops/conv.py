@@ -31,7 +31,7 @@ from deckpilot.graph.window import Window
 # Output channel, input channel within its group, row, column. They are int8 once quantised.
 Weights = NDArray[Any]
 _FINEST_SHIFT = 24  # at which the kernels need not split their factor
-_FINE_FACTOR = 8192  # whose rounding moves no output by more than 1/64 of a step
+_FINE_FACTOR = 2048  # whose rounding moves no output by more than 1/16 of a step
 
 
 @dataclass(frozen=True, eq=False)
