@@ -128,6 +128,23 @@ def test_random_tails(tmp_path, seed):
     assert_build_agrees(network, tmp_path, hard_images((1, 6, 9))[:1], states=[-0.7, 0.4])
 
 
+@pytest.mark.parametrize("of_bytes", [False, True])
+def test_a_long_softmax_stays_in_integers(tmp_path, of_bytes):
+    network, random = random_network((1, 2, 2), [conv(8, 1)], outputs=77), np.random.default_rng(0)
+    scale, bias = random.uniform(1e-5, 2e-4, 77), random.normal(0, 3, 77)
+    if of_bytes:
+        scale, bias = np.full(77, 0.13), np.full(77, -12.48)
+        copy = Pixels("copy", np.arange(77) % 2, np.arange(1))
+        network = replace(network, layers=(copy,), ends=(1,))
+    steps = (
+        *(tail.Reduce("ReduceMax", tail.RESULTS), tail.Binary("Sub", tail.RESULTS, 2)),
+        *(tail.Unary("Exp", 3), tail.Reduce("ReduceSum", 4), tail.Binary("Div", 4, 5)),
+    )
+    program = tail.Tail(steps).after_scaling(scale.astype("f"), bias.astype("f"))
+    assert_build_agrees(replace(network, tail=program), tmp_path, hard_images((1, 2, 2))[:1])
+    assert "keep_power" in (tmp_path / "network.c").read_text()
+
+
 def test_possible_overflow_is_refused(network, tmp_path):
     first = network.layers[0]
     risky = replace(first, requant=Requant(np.full(4, 2**50), first.requant.b, 24))

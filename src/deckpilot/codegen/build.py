@@ -70,7 +70,7 @@ class Draft:
         )
         kernels = {planned.tiling.cut.kernel.assembly("kernel") for planned in stages}
         instructions = sum(code.count("\n    ") for code in kernels)
-        code_bytes = WORD * instructions + _STAGE_BYTES * len(stages) + _tail_bytes(tail)
+        code_bytes = WORD * instructions + _STAGE_BYTES * len(stages) + tail.l2_bytes
         return cls(network, stages, tail, code_bytes)
 
     @property
@@ -117,10 +117,6 @@ def write_build(draft: Draft, folder: Path, options: BuildOptions) -> tuple[Mani
     manifest = _manifest(draft.network, plan, program)
     manifest.save(folder)
     return manifest, plan
-
-
-def _tail_bytes(tail: TailSource) -> int:
-    return tail.l2_bytes
 
 
 def _write_sources(draft: Draft, plan: MemoryPlan, folder: Path) -> None:

@@ -14,6 +14,9 @@ from deckpilot.graph.tensor import Bounds
 
 _SHORTEST_SHARED = 3 * CORES  # values of a reduction that all cores take part in
 _MOST_REPEATED = 4  # operations that a slice computes for itself, so as to read no stored vector
+_SHORTEST_INTEGER_SOFTMAX = 64
+_LOGIT_POINT, _LOGIT_SHIFTS = 23, range(17, 32)  # with fewer bits, a large sum's error would show
+_LINE_TOLERANCE = 4e-6  # of a table that only scales
 _MOST_TABLES = 4  # of 1 KiB each
 
 
@@ -26,7 +29,16 @@ class Integers(NamedTuple):
 
 class Lookup(NamedTuple):
     source: Integers
+    bounds: Bounds
     floats: bytes  # one for each byte
+
+
+class Logits(NamedTuple):
+    """`logit_t` in `network_float.h`."""
+
+    source: Integers
+    terms: NDArray[np.int64]  # a scale and a bias for each integer, or for all
+    shift: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +47,7 @@ class Value:
 
     Constant, States; Integers, a slice of the result `data`; Table, a function of such
     a slice; View, a slice of a stored vector; Repeat, of one number; Gather, Concat, Dense;
+    Softmax, of scaled integers;
     SumShares and MaxShares, a reduction of each core's share.
     """
 
@@ -166,7 +179,7 @@ class _Simplifier:
         if table := self.tabulated(operator, operands):
             return table
         if operator == "Div" and size > CORES and _is_softmax(first, last):
-            return self.computed(
+            return _integer_softmax(first.operands[0].operands[0]) or self.computed(
                 "Mul", first, self.computed("Div", self.constant(np.ones(1)), last)
             )
         work = 1 + sum(value.work for value in operands if value.size > 1)
@@ -179,7 +192,7 @@ class _Simplifier:
             bounds = self.bounds[value.data] if value.kind == "Integers" else None
             if bounds and bounds.high - bounds.low == 255 and self.has_tables:
                 sources.add((value.data, value.start, value.size))
-                columns.append(np.roll(np.arange(bounds.low, bounds.high + 1.0), bounds.low))
+                columns.append(_levels(bounds))
             elif value.kind == "Table":
                 sources.add((value.data.source, value.start, value.size))
                 columns.append(np.frombuffer(value.data.floats, np.float32))
@@ -190,7 +203,7 @@ class _Simplifier:
         if len(sources) != 1:
             return None
         [(source, start, size)] = sources
-        lookup = Lookup(source, _evaluated(operator, columns).tobytes())
+        lookup = Lookup(source, self.bounds[source], _evaluated(operator, columns).tobytes())
         return self.once(Value("Table", size, data=lookup, start=start))
 
     def reduced(self, operator: str, source: Value, parts: int) -> Value:
@@ -229,6 +242,41 @@ def _is_scaled(value: Value) -> bool:
 def _lacks_negative_zero(value: Value) -> bool:
     """Adding 0 would make that positive, and so change the sign of an infinite quotient."""
     return value.kind == "Integers" or (_is_scaled(value) and (value.operands[1].data > 0).all())
+
+
+def _integer_softmax(scores: Value) -> Value | None:
+    """If the scores are a layer's scaled integers, they need never be floats."""
+    bias, shifts = np.zeros(1), _LOGIT_SHIFTS
+    if scores.size < _SHORTEST_INTEGER_SOFTMAX:
+        return None
+    if scores.kind == "Add" and scores.operands[1].kind == "Constant":
+        scores, bias = scores.operands[0], scores.operands[1].data
+    if _is_scaled(scores) and scores.size == scores.operands[0].size > 1:
+        integers, scale = scores.operands[0], scores.operands[1].data
+        source = integers.data
+    elif scores.kind == "Table" and scores.size > 1:
+        integers, source, shifts = scores, scores.data.source, range(_LOGIT_SHIFTS.stop)
+        table = np.frombuffer(scores.data.floats, np.float32).astype(float)
+        if not np.isfinite(table).all():
+            return None
+        line = np.polyfit(levels := _levels(scores.data.bounds), table, 1)
+        if np.abs(np.polyval(line, levels) - table).max() > _LINE_TOLERANCE:
+            return None
+        scale, bias = line[:1], bias + line[1]
+    else:
+        return None
+    for shift in reversed(shifts):
+        terms = np.column_stack(np.broadcast_arrays(scale.astype(float) * 2**shift, bias))
+        terms = np.round(terms * 2**_LOGIT_POINT / np.log(2))
+        if np.abs(terms).max() < 2**31:
+            logits = Logits(source, terms.astype(np.int64), shift)
+            return Value("Softmax", integers.size, data=logits, start=integers.start)
+    return None
+
+
+def _levels(bounds: Bounds) -> NDArray[np.float64]:
+    """What each byte stands for."""
+    return np.roll(np.arange(bounds.low, bounds.high + 1.0), bounds.low)
 
 
 def _is_softmax(powers: Value, total: Value) -> bool:

@@ -44,10 +44,12 @@ _WORDS = {
     "Table": ("", "looked_up"),
     "Gather": ("", "picked"),
     "Concat": ("", "joined"),
+    "Softmax": ("softmax", "shares"),
     "Repeat": ("", "repeated"),
     "Integers": ("", "integer"),
 }
 _IN_MEMORY = ("Constant", "States", "View")
+_ARRAYS = ("Concat", "Softmax")  # which exist only as a whole
 _LONGEST_NESTED = 44  # characters of an expression that gets no name
 # These bound what the compiler may keep on a core's small stack.
 _MOST_IN_ROUND, _MOST_KEPT_NUMBERS = 56, 32
@@ -60,6 +62,7 @@ class TailSource:
     floats: int = 0
     constants: dict[str, list[str]] = field(default_factory=dict)
     tables: dict[str, list[int]] = field(default_factory=dict)
+    logits: dict[str, list[list[int]]] = field(default_factory=dict)
     declarations: list[str] = field(default_factory=list)
     rounds: list[list[str]] = field(default_factory=list)
 
@@ -72,6 +75,7 @@ class TailSource:
     def l2_bytes(self) -> int:
         """An estimate, from what builds take for the functions and for each line."""
         numbers = WORD * sum(map(len, self.constants.values()))
+        numbers += 2 * WORD * sum(map(len, self.logits.values()))
         return numbers + 1500 * bool(self.rounds) + 50 * sum(map(len, self.rounds))
 
 
@@ -116,7 +120,7 @@ def _index(start: int, index: str = "i") -> str:
 def _reads_alongside(reader: Value, operand: Value) -> bool:
     """Whether a core needs only the operand's elements that it can compute itself."""
     takes_elements = reader.is_elementwise or reader.kind in ("Concat", "Repeat")
-    return takes_elements and operand.kind != "Concat"
+    return takes_elements and operand.kind not in _ARRAYS
 
 
 def _rounds(values: list[Value], readers: dict[Value, list[Value]]) -> dict[Value, int]:
@@ -145,7 +149,7 @@ def _rounds(values: list[Value], readers: dict[Value, list[Value]]) -> dict[Valu
 
 class _Writer:
     def __init__(self, values: list[Value]) -> None:
-        if values[-1].kind != "Concat":
+        if values[-1].kind not in _ARRAYS:
             values = [*values, Value("Concat", values[-1].size, (values[-1],))]
         self.readers: dict[Value, list[Value]] = defaultdict(list)
         for value in values:
@@ -161,6 +165,8 @@ class _Writer:
         for value in values:
             if value.kind == "Concat":
                 self.join(value)
+            elif value.kind == "Softmax":
+                self.softmax(value)
             elif value.kind not in _IN_MEMORY:
                 self.compute(value)
         self.source.rounds = [self.lines(when) for when in sorted(self.loops)]
@@ -182,6 +188,20 @@ class _Writer:
                 target, guard = f"{name}[{start}]", f"if (core == {self.dealt[when] % CORES}) "
                 self.dealt[when] += 1
             self.loops[when][part.size].append(f"{guard}{target} = {self.element(part)};")
+
+    def softmax(self, value: Value) -> None:
+        name, number = self.arrays.get(value) or self.allocate(value), self.numbers[value]
+        source, terms, shift = value.data
+        powers, logits = f"powers_{number}", f"logits_{number}"
+        self.source.logits[logits] = terms.tolist()
+        self.reserve("int32_t", powers, 2 * (value.size + CORES))
+        logit = f"{logits}[{'i' if len(terms) > 1 else 0}]"
+        sums = source.element(value.start, value.size)
+        self.loops[self.rounds[value]][1] += [
+            f"SHARED_LOOP(i, {value.size}, 0)",
+            f"    keep_power(&{powers}[2 * i], {sums}, &{logit}, {shift});",
+            f"softmax({name}, {powers}, {value.size}, core, gap8_barrier);",
+        ]
 
     def compute(self, value: Value) -> None:
         when, readers, text = self.rounds[value], self.readers[value], self.expression(value)
@@ -267,9 +287,13 @@ class _Writer:
 
     def allocate(self, value: Value) -> str:
         self.arrays[value] = name = self.name(value)
-        self.source.declarations.append(f"float *const {name} = floats + {self.source.floats};")
-        self.source.floats += value.size
+        self.reserve("float", name, value.size)
         return name
+
+    def reserve(self, kind: str, name: str, words: int) -> None:
+        place = f"{f'({kind} *)' * (kind != 'float')}floats + {self.source.floats}"
+        self.source.declarations.append(f"{kind} *const {name} = {place};")
+        self.source.floats += words
 
 
 def _literal(number: np.float32) -> str:

@@ -193,8 +193,11 @@ HELPER float square_root(float x) {
     return rounded(doubled_exponent / 2, doubled_root | (rest != 0), 25);
 }
 
-/* e^x = 2^(n + k / 64) e^r, with a table for k and two terms for r. */
-HELPER float exponential(float x) {
+enum { HALF_STEP = 1 << 16 };
+
+/* 2^(x mod 1 - 1 / 128), with 30 bits after the point, for x with 23. That is 2^(k / 64) e^r, with
+ * a table for k and two terms for r. */
+PART uint32_t power_of_fraction(uint32_t x) {
     static const uint32_t powers[64] = {
         /* 2^(k / 64), with 30 bits after the point */
         0x40000000, 0x40B268FA, 0x4166C34C, 0x421D1462, 0x42D561B4, 0x438FB0CB, 0x444C0740,
@@ -208,20 +211,23 @@ HELPER float exponential(float x) {
         0x75606374, 0x76A7980F, 0x77F25CCE, 0x7940BB9E, 0x7A92BE8B, 0x7BE86FBA, 0x7D41D96E,
         0x7E9F0606,
     };
+    const uint32_t power = powers[x >> 17 & 63];
+    const int32_t r = ((int32_t)(x & 0x1FFFF) - HALF_STEP) * 22713 >> 6; /* ln 2 = 22713 / 2^15 */
+    return power + signed_high_product(power, r + ((r >> 10) * (r >> 10) >> 13));
+}
+
+HELPER float exponential(float x) {
     const uint32_t a = bits_of(x), log2_e = 0xB8AA3B29; /* with 31 bits after the point */
     const int shift = EXPONENT_OF_ONE + 7 - exponent_of(a);
     if (RARELY(!is_within(shift, 1, 31)))
         return shift > 0 ? 1.0f : is_nan(a) ? x : float_of(a & SIGN_BIT ? 0 : INFINITE);
     /* With 23 bits after the point. */
     const int32_t logarithm = with_sign_of(a, high_product(significand_of(a), log2_e) >> shift);
-    const int32_t steps = (logarithm + (1 << 16)) >> 17;
-    const int32_t r = (logarithm - steps * (1 << 17)) * 22713 >> 6; /* ln 2 = 22713 / 2^15 */
-    const uint32_t power = powers[steps & 63];
-    const uint32_t word = power + signed_high_product(power, r + ((r >> 10) * (r >> 10) >> 13));
-    const int exponent = (steps >> 6) + EXPONENT_OF_ONE;
+    const uint32_t word = power_of_fraction(logarithm + HALF_STEP);
+    const int whole = (logarithm + HALF_STEP) >> 23, exponent = whole + EXPONENT_OF_ONE;
     if (RARELY(!is_within(exponent, 2, 253)))
-        return from_fixed(word, 30 - (steps >> 7)) *
-               float_of((exponent - (steps >> 7)) << 23); /* in two halves, which are normal */
+        return from_fixed(word, 30 - (whole >> 1)) *
+               float_of((exponent - (whole >> 1)) << 23); /* in two halves, which are normal */
     return rounded(exponent, word, 30);
 }
 
@@ -404,6 +410,50 @@ PART float largest_of_share(const float *values, int count, int index) {
 PART float place_among_shares(const float *values, int count, const float *largest_of_shares) {
     const int index = best_place(largest_of_shares, 1, GAP8_CORES);
     return from_integer(best_place_in_share(values, count, index));
+}
+
+/* The softmax of many scores, in integers. Each of its three passes is shared by the cores. */
+typedef struct {
+    int32_t scale, bias; /* that make a logarithm to base 2, with 23 bits after the point */
+} logit_t;
+
+/* Keeps 2^logarithm as its fraction's power and its whole part. The scale has `shift` more bits. */
+PART void keep_power(int32_t *kept, int32_t sum, const logit_t *logit, int shift) {
+    const int64_t logarithm = ((int64_t)sum * logit->scale >> shift) + logit->bias;
+    kept[0] = power_of_fraction(logarithm);
+    kept[1] = logarithm >> 23;
+}
+
+/* Of this core's powers. */
+HELPER int32_t largest_whole(const int32_t *powers, unsigned count, unsigned core) {
+    int32_t peak = INT32_MIN / 2;
+    SHARED_LOOP(i, count, 0) peak = RARELY(powers[2 * i + 1] > peak) ? powers[2 * i + 1] : peak;
+    return peak;
+}
+
+/* All cores call it, each after keeping its own powers. Those are followed by 2 words a core. */
+PART void softmax(float *shares, int32_t *powers, unsigned count, unsigned core,
+                  void (*barrier)(void)) {
+    int32_t *const peaks = powers + 2 * count;
+    float *const totals = (float *)(peaks + GAP8_CORES);
+    int32_t peak = peaks[core] = largest_whole(powers, count, core);
+    barrier();
+    for (int other = 0; other < GAP8_CORES; other++)
+        peak = peaks[other] > peak ? peaks[other] : peak;
+    uint64_t sum = 0;
+    SHARED_LOOP(i, count, 0) {
+        const int below = peak - powers[2 * i + 1];
+        sum += below < 32 ? (uint32_t)powers[2 * i] >> below : 0;
+    }
+    const int excess = sum >> 30 ? highest_bit(sum >> 30) : 0;
+    totals[core] = from_fixed(sum >> excess, 30 - excess);
+    barrier();
+    const uint32_t reciprocal = bits_of(over(1.0f, total(totals, GAP8_CORES)));
+    SHARED_LOOP(i, count, 0) {
+        const int exponent = exponent_of(reciprocal) + powers[2 * i + 1] - peak;
+        const uint32_t word = high_product(powers[2 * i], significand_of(reciprocal));
+        shares[i] = RARELY(exponent < 2) ? 0.0f : rounded(exponent, word, 29);
+    }
 }
 
 #endif
