@@ -101,6 +101,23 @@ def test_onnxruntimes_own_files(tmp_path, form, kind, per_channel):
     assert_all_agree(network, tmp_path / "build")
 
 
+@pytest.mark.parametrize("padding", [0, 1])
+def test_an_integer_average_counts_its_overhang_as_onnxruntime_does(tmp_path, padding):
+    pool = nn.AvgPool2d(3, 2, padding, ceil_mode=True)
+    path = by_onnxruntime(
+        tmp_path,
+        nn.Sequential(nn.Conv2d(3, 2, 1), pool, function(torch.flatten)),
+        quant_format=quantization.QuantFormat.QOperator,
+        activation_type=quantization.QuantType.QUInt8,
+        reduce_range=True,
+    )
+    model, network, images = onnx.load(path), load_network(path), scenes(1, SHAPE, seed=1)
+    assert "QLinearAveragePool" in [node.op_type for node in model.graph.node]
+    theirs = run_onnx(model, {"frame": images / np.float32(255)})[0].ravel()
+    ours = network.run(images, np.zeros((1, 0), np.float32))[0]
+    assert np.abs(ours - theirs).max() <= 1.01 * network.tensors[-1].grid.scale.max()
+
+
 def test_a_quantised_file_needs_no_calibration(tmp_path):
     path = by_onnxruntime(tmp_path, nn.Sequential(nn.Conv2d(3, 4, 3, 8), function(torch.flatten)))
     assert "int8 already" in failure(

@@ -6,6 +6,9 @@ from onnx import ModelProto, NodeProto, helper
 
 from deckpilot.frontends.onnx.context import MARKS
 
+# As `count_include_pad`: unlike AveragePool, QLinearAveragePool also counts what `ceil_mode` adds.
+COUNTS_OVERHANG = 2
+
 # Each one's float operator, where its (tensor, scale, zero point) inputs start, where the output's
 # scale is, and where any bias is.
 _OPERATORS: dict[str, tuple[str, tuple[int, ...], int, int | None]] = {
@@ -43,6 +46,8 @@ def _unfused(node: NodeProto) -> Iterator[NodeProto]:
     operator, starts, output_scale, bias = _OPERATORS[node.op_type]
     names, result, inputs = [*node.input, *[""] * 9], node.output[0], []
     given.pop("opset", None)
+    if given.get("count_include_pad"):
+        given["count_include_pad"] = COUNTS_OVERHANG
     for start in (start for start in starts if start < len(node.input)):
         inputs.append(f"{result}/real{start}")
         axis = int(operator == "MatMul" or (operator == "Gemm" and not given.get("transB")))

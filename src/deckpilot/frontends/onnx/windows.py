@@ -12,6 +12,7 @@ from deckpilot.frontends.onnx import float_maps
 from deckpilot.frontends.onnx.context import Context, bias_of, layer_name, weights_of
 from deckpilot.frontends.onnx.maps import layouts
 from deckpilot.frontends.onnx.marks import mark_of
+from deckpilot.frontends.onnx.qlinear import COUNTS_OVERHANG
 from deckpilot.frontends.onnx.tracing import Traced
 from deckpilot.frontends.walker import Node, check_size
 from deckpilot.graph.ops.blend import Blend
@@ -99,6 +100,8 @@ def pool(context: Context, node: Node) -> Traced:
     if window.is_dilated:
         raise DeckpilotError("pooling with dilation is not supported; use dilation=1")
     covering = _with_ceiling(window, shape) if given.get("ceil_mode") else window
+    if given.get("count_include_pad") == COUNTS_OVERHANG:
+        window = covering
     if tensor is None and "Max" in node.operator:
         return float_maps.max_pool(context.tail, x, covering)
     if tensor is None:
