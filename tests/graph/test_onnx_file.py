@@ -80,7 +80,7 @@ def test_truncated_huge_and_missing_files(model, path):
     with refused(path, "no such file"):
         load_onnx(path)
     save_onnx(model, path)
-    for size, cause in ((999, "truncated"), (0, "empty"), (onnx_file.MAX_BYTES + 1, "64 MiB")):
+    for size, cause in ((999, "truncated"), (0, "empty"), (onnx_file.MAX_BYTES + 1, "256 MiB")):
         with path.open("r+b") as file:
             file.truncate(size)
         with refused(path, cause):

@@ -10,6 +10,7 @@ from torch import nn
 from commands import failure, run
 from deckpilot.evaluate.quantizing import quantize_file
 from deckpilot.frontends.scaling import InputScaling, ScalingWarning
+from deckpilot.graph.ir import Network
 from deckpilot.graph.onnx.file import load_onnx
 from deckpilot.graph.onnx.read import network_from_onnx
 from deckpilot.graph.onnx.session import Session
@@ -18,7 +19,10 @@ from deckpilot.graph.ops.conv import Conv
 from deckpilot.graph.ops.head import Head
 from deckpilot.graph.ops.pool import MaxPool
 from deckpilot.graph.ops.sum import Sum
+from deckpilot.graph.signature import Quantity, Signature
+from deckpilot.graph.tail import Tail
 from deckpilot.quantize import calibration
+from deckpilot.quantize.memory import check_memory
 from deckpilot.quantize.post_training import measure_error, quantize
 from deckpilot.train.frontnet import Architecture
 from float_networks import IMAGENET, function, mobilenet, random_network, resnet, scaled, settle
@@ -124,16 +128,24 @@ def test_a_large_global_pooling_goes_by_rows_and_columns(pool):
     assert relative_error(module, network, InputScaling(1 / 255)) < 0.02
 
 
-@pytest.mark.parametrize(
-    ("layers", "parts"),
-    [
-        ([nn.Flatten(), nn.Linear(96 * 96, 100)], ["900 KiB", "layer '1'", "fewer"]),
-        ([nn.Conv2d(1, 99, 1), nn.ReLU(), nn.Conv2d(99, 1, 1)], ["99x96x96", "smaller image"]),
-    ],
-)
-def test_a_model_past_the_memory_is_refused_before_the_images_matter(layers, parts):
-    with refused("512 KiB", *parts):
-        quantize(export(nn.Sequential(*layers), (1, 96, 96)), scenes(0, SMALL))
+def test_a_model_past_the_memory_is_refused_before_the_images_matter():
+    module = nn.Sequential(nn.Conv2d(1, 999, 1), nn.ReLU(), nn.Conv2d(999, 1, 1))
+    with refused("8,192 KiB", "999x96x96", "smaller image"):
+        quantize(export(module, (1, 96, 96)), scenes(0, SMALL))
+
+
+def test_weights_may_fill_the_flash_and_the_image_must_fit_the_chip():
+    def linear(side, outputs):
+        head = Head("wide", np.broadcast_to(np.int8(1), (outputs, 1, side, side)))
+        return Network(
+            Signature((1, side, side), (), (Quantity("y"),) * outputs), (head,), Tail(())
+        )
+
+    check_memory(linear(96, 4000))
+    with refused("72,000 KiB", "layer 'wide'", "fewer"):
+        check_memory(linear(96, 8000))
+    with refused("1x800x800", "512 KiB", "smaller image"):
+        check_memory(linear(800, 1))
 
 
 def test_an_output_whose_size_the_exporter_left_unstated():

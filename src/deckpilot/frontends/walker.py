@@ -20,7 +20,7 @@ from onnx_ir.passes.common import InlinePass, RemoveUnusedNodesPass
 from deckpilot.errors import DeckpilotError
 from deckpilot.graph.onnx.file import MAX_NODES, one_line
 
-MAX_TENSOR_VALUES = 2**24
+MAX_TENSOR_VALUES = 2**26
 MOVING = (
     *("Flatten", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Gather"),
     *("Concat", "Expand", "Tile", "DepthToSpace", "SpaceToDepth"),

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from deckpilot.errors import DeckpilotError
 
-MAX_BYTES = 64 << 20
+MAX_BYTES = 256 << 20
 MAX_OPERATORS = 5_000
 MAX_TENSORS = 20_000
 MAX_OPERANDS = 256  # of one operator, or of the model

@@ -22,7 +22,7 @@ OPSET = 17
 FORMAT_VERSION = 2  # which adds the whole view, own inputs and operators; others are version 1
 FATAL_ONLY = 4  # as onnxruntime's log level
 
-MAX_BYTES = 64 * 2**20
+MAX_BYTES = 256 * 2**20
 MAX_NODES = 5000
 MAX_IMAGE_VALUES = 2**22
 MAX_QUANTITIES = 2**16
