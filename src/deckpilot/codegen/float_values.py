@@ -23,7 +23,7 @@ _MOST_TABLES = 4  # of 1 KiB each
 class Integers(NamedTuple):
     """One result of the layers."""
 
-    count: int
+    size: int
     element: Callable[[int, int], str]  # C for value `i` of a slice, given its start and length
 
 
@@ -95,8 +95,8 @@ class _Simplifier:
         self.known: dict[object, Value] = {}
 
     def run(self, program: tail.Tail, states: int) -> Value:
-        sizes = program.sizes(sum(result.count for result, _ in self.results), states)
-        results = [Value("Integers", result.count, data=result) for result, _ in self.results]
+        sizes = program.sizes(sum(result.size for result, _ in self.results), states)
+        results = [Value("Integers", result.size, data=result) for result, _ in self.results]
         values = [self.joined(results), Value("States", states)]
         for step, size in zip(program.steps, sizes[tail.FIRST_STEP :], strict=True):
             given = [values[number] for number in tail.operands(step)]
