@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from deckpilot.codegen.build import BuildOptions, Draft
 from deckpilot.codegen.layout import WORD
 from deckpilot.codegen.plan import MemoryPlan
-from deckpilot.errors import DeckpilotError
+from deckpilot.codegen.plan.l2 import NoRoomError
 from deckpilot.firmware.config import UnsuitableModelError
 from deckpilot.firmware.names import packed_names
 from deckpilot.firmware.picture import IN_SCRATCH, Buffering, PicturePlan, bufferings
@@ -35,13 +35,14 @@ class Share:
 
 @dataclass(frozen=True)
 class Budget:
-    """The last two fields are what a compiled program has shown, against the estimates."""
+    """The last three fields are what a compiled program has shown, against the estimates."""
 
     draft: Draft
     picture: PicturePlan
     options: BuildOptions
     l2_surplus: int = 0
     are_weights_too_large: bool = False  # for the bootloader to load
+    too_large: frozenset[Buffering] = frozenset()
 
     def share(self) -> Share:
         """A network that can stay in L2 does, with the best frames that fit beside it."""
@@ -53,10 +54,12 @@ class Budget:
                 if share.l2_bytes <= chip.L2_BYTES and self._holds_frame(share):
                     return share
         shares = []
-        for buffering in (choice for choice in choices if choice.overlaps or not choice.frames):
+        for buffering in choices:
+            if buffering in self.too_large or (buffering.frames and not buffering.overlaps):
+                continue
             room = chip.L2_BYTES - self._application_bytes(buffering)
             limited = replace(options, l2_limit=min(options.l2_limit, room))
-            with suppress(DeckpilotError):
+            with suppress(NoRoomError):
                 shares.append(self._share(buffering, limited, self.draft.plan(limited)))
         if shares := list(filter(self._holds_frame, shares)):
             return min(shares, key=_cost)

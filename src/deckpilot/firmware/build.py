@@ -8,6 +8,7 @@ from pathlib import Path
 from deckpilot.choices import Camera
 from deckpilot.codegen.build import NETWORK_SOURCES, BuildOptions, Draft, write_build
 from deckpilot.codegen.manifest import BUILD_FOLDER, WEIGHTS_FILE, Manifest
+from deckpilot.codegen.plan.l2 import NoRoomError
 from deckpilot.files import replacing_folder
 from deckpilot.firmware.budget import LOADABLE_BYTES, Budget
 from deckpilot.firmware.config import (
@@ -51,6 +52,7 @@ def build(
             manifest, reason = _write_with_firmware(Budget(draft, picture, options), staging), None
         except UnsuitableModelError as error:
             (staging / PROGRAM_FILE).unlink(missing_ok=True)
+            shutil.rmtree(staging / SOURCES_FOLDER, ignore_errors=True)
             manifest, reason = write_build(draft, staging, options)[0], str(error)
         is_colour = camera is Camera.COLOUR
         manifest = replace(
@@ -64,10 +66,17 @@ def build(
 
 def _write_with_firmware(budget: Budget, folder: Path) -> Manifest:
     """It compiles again only if the program turns out larger than its estimate allowed for."""
-    share, deck = budget.share(), folder / SOURCES_FOLDER
+    deck, written = folder / SOURCES_FOLDER, None
     defines, sources = model_defines(budget.draft.network, budget.picture), _copy_sources(folder)
-    manifest, plan = write_build(budget.draft, folder, share.options)
     while True:
+        if (share := budget.share()).options != written:
+            try:
+                manifest, plan = write_build(budget.draft, folder, written := share.options)
+            except NoRoomError:
+                if share.options.l2_limit == budget.options.l2_limit:
+                    raise
+                budget = replace(budget, too_large=budget.too_large | {share.buffering})
+                continue
         lacking = budget.picture.frame_bytes - plan.l2.scratch_bytes
         if share.buffering.frames or lacking <= 0:
             build_id = _build_id(folder, config_header(defines, 0, share.buffering))
@@ -87,9 +96,6 @@ def _write_with_firmware(budget: Budget, folder: Path) -> Manifest:
             budget = replace(budget, are_weights_too_large=True)
         else:
             break
-        earlier, share = share, budget.share()
-        if share.options != earlier.options:
-            manifest, plan = write_build(budget.draft, folder, share.options)
     weights = b"" if plan.l2.are_loaded else (folder / WEIGHTS_FILE).read_bytes()
     image = flash_image(program, appended=weights)
     check_bootloader_limits(image)

@@ -246,8 +246,8 @@ class Himax:
             return picture
         if self._sensor is Sensor.COLOUR and picture.shape[1] == _BINNED_SIZE[1]:
             return np.asarray((picture @ np.array([1, 2, 1]) + 2) // 4, np.uint8)
-        rows, columns = np.indices(picture.shape[:2], sparse=True)
-        return picture[rows, columns, rows % 2 + columns % 2]
+        rows, columns = np.arange(len(picture))[:, None], np.arange(picture.shape[1])
+        return np.asarray(picture[rows, columns, rows % 2 + columns % 2])
 
     def _end_frame(self, whole: int) -> None:
         self.frames.append(SensorFrame(self._leaving.pop(0).time, self._chip.time, bool(whole)))

@@ -20,6 +20,10 @@ _KEPT_SHARES = (1, 0.5, 0.02)
 _MOST_WEIGHT_BYTES = chip.FLASH_BYTES - 2 * 1024 * 1024
 
 
+class NoRoomError(DeckpilotError):
+    """No plan fits the memory that it was given."""
+
+
 @dataclass(frozen=True)
 class L2Plan:
     maps: Maps
@@ -116,6 +120,6 @@ def _check(stages: Sequence[StagePlan], maps: Maps, lacking: int) -> None:
     if among:
         largest = stages[max(among, key=lambda n: among[n].size)].tiling.stage
         remedy += f", or shrink layer {largest.name!r}, with {largest.output_bytes:,} of output"
-    raise DeckpilotError(
+    raise NoRoomError(
         f"the model does not fit {memory}: at least {lacking:,} bytes are lacking; {remedy}"
     )

@@ -6,6 +6,7 @@
 #include "sensor.h"
 
 #define MIN_RATE 5
+#define SLOWEST_DEFAULT_RATE 30
 #define MAX_GAIN 8
 #define MAX_AUTOMATIC_US 16000u /* longer would blur in flight */
 #define TARGET_BRIGHTNESS 105
@@ -180,6 +181,21 @@ void camera_meter(const frame_t *frame, unsigned crop_row) {
     if (exposure != wanted.exposure_us || gain != wanted.gain) {
         wanted = (himax_timing_t){wanted.frame_us, exposure, gain};
         apply();
+    }
+}
+
+void camera_set_pace(uint32_t busy_us, uint32_t held_us) {
+    /* With one buffer, the next capture waits for it, and for the exposure's I2C. */
+    const uint32_t cycle_us = FRAME_ROWS * HIMAX_LINE_US + held_us + BLANKING_US + MILLISECONDS;
+    const uint32_t needed_us = FRAME_BUFFERS < 2 && cycle_us > busy_us ? cycle_us : busy_us;
+    uint32_t best_us = UINT32_MAX;
+    for (unsigned rate = DEFAULT_FRAME_RATE; rate >= SLOWEST_DEFAULT_RATE; rate--) {
+        const uint32_t frame_us = SECONDS / rate / HIMAX_LINE_US * HIMAX_LINE_US;
+        const uint32_t between_us = (needed_us / frame_us + 1) * frame_us;
+        if (between_us < best_us) {
+            best_us = between_us;
+            wanted.frame_us = SECONDS / rate;
+        }
     }
 }
 

@@ -14,6 +14,9 @@ frame_t *camera_poll(uint32_t now, bool wanted);
 uint32_t camera_exposure_time(const frame_t *frame, unsigned crop_row);
 /* Adjusts the exposure. It blocks for some milliseconds, so call it while the cluster works. */
 void camera_meter(const frame_t *frame, unsigned crop_row);
+/* Before the first frame: picks the frame rate that gives the most predictions, if the next can
+ * start `busy_us` after the last, which needs its frame for the first `held_us`. */
+void camera_set_pace(uint32_t busy_us, uint32_t held_us);
 /* False if the values are out of range. */
 bool camera_set(const set_camera_message_t *message);
 void camera_describe(status_message_t *status);

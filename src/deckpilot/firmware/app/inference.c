@@ -8,6 +8,14 @@
 #include "picture.h"
 #include "results.h"
 
+/* What a run may take longer than the self-test's, and what a long result takes over Wi-Fi. */
+#define SPARE_SHARE 32
+#define SPARE_US 1000
+#if RESULT_IS_LONG
+#define SENDING_US (1000 + RESULT_BYTES * 8 / 5)
+#else
+#define SENDING_US 0
+#endif
 #define COPY_L1_BYTES (PICTURE_IS_COPIED * PICTURE_L1_BYTES)
 #define L1_BYTES (NETWORK_L1_BYTES > COPY_L1_BYTES ? NETWORK_L1_BYTES : COPY_L1_BYTES)
 #define FREES_FRAME_EARLY (PICTURE_IS_COPIED && FRAME_BUFFERS)
@@ -22,7 +30,7 @@ static struct {
 static prediction_t running, finished;
 static enum { IDLE, AWAITS_FRAME_ALONE, RUNNING } state;
 static frame_t *held;
-static uint32_t began;
+static uint32_t began, released;
 static bool has_damaged_weights;
 static set_crop_message_t crop = {.row = CENTRE_CROP_ROW};
 
@@ -47,8 +55,10 @@ static void run_if_free(void) {
 }
 
 static void release_frame(void) {
-    if (held)
+    if (held) {
         held->users--;
+        released = board_micros();
+    }
     held = NULL;
 }
 
@@ -94,6 +104,10 @@ static bool passes_self_test(void) {
     const prediction_t *result;
     while (!(result = inference_poll(board_micros())) && bring_up_stages() & STAGE_CLUSTER)
         board_wait(MILLISECONDS);
+    if (result) {
+        const uint32_t run_us = result->fields.finished_us - began;
+        camera_set_pace(run_us + run_us / SPARE_SHARE + SPARE_US + SENDING_US, released - began);
+    }
     return result && is_known_answer(result);
 }
 
