@@ -65,13 +65,13 @@ def prepared_on_the_chip(shape, view, camera, folder):
 @pytest.mark.parametrize(
     ("camera", "view", "shape", "recorded"),
     [
-        ("grey", "whole", (1, 96, 96), 34_987),
-        ("grey", "whole", (1, 32, 32), 19_964),
+        ("grey", "whole", (1, 96, 96), 29_768),
+        ("grey", "whole", (1, 32, 32), 15_923),
         ("grey", "whole", (3, 33, 47), 26_169),
         ("grey", "whole", (1, 1, 1), 33_470),
         ("grey", "whole", (1, 162, 161), 68_385),
         ("grey", "whole", (1, 162, 162), 93),
-        ("grey", "whole", (1, 200, 200), 112_584),
+        ("grey", "whole", (1, 200, 200), 100_310),
         ("grey", "whole", (3, 250, 301), 281_200),
         ("grey", "whole", (1, 3, 324), 168_360),
         ("grey", "whole", (1, 323, 2), 113_710),

@@ -24,7 +24,7 @@ from deckpilot.firmware.stm32 import write_app
 from deckpilot.firmware.wire import c_header
 from deckpilot.gap8.image import check_bootloader_limits, flash_image
 from deckpilot.gap8.program import Program
-from deckpilot.gap8.toolchain import RUNTIME, L2OverflowError, compile_program
+from deckpilot.gap8.toolchain import RUNTIME, L2OverflowError, cached_objects, compile_program
 from deckpilot.graph.ir import Network
 
 IMAGE_FILE, PROGRAM_FILE, SOURCES_FOLDER = "aideck.img", "aideck.elf", "deck"
@@ -104,7 +104,7 @@ def _write_with_firmware(budget: Budget, folder: Path) -> Manifest:
 
 
 def _copy_sources(folder: Path) -> list[Path]:
-    """Returns those of the bare-metal program."""
+    """Returns those that the bare-metal program takes, beside its port."""
     deck = folder / SOURCES_FOLDER
     deck.mkdir()
     for source in (*APP.iterdir(), *(PORTS / "pmsis").iterdir()):
@@ -113,14 +113,14 @@ def _copy_sources(folder: Path) -> list[Path]:
     return [
         *(folder / name for name in NETWORK_SOURCES),
         *(deck / source.name for source in sorted(APP.glob("*.c"))),
-        *sorted((PORTS / "bare").glob("*.[cS]")),
     ]
 
 
 def _compile(sources: list[Path], folder: Path) -> int:
     """Returns the bytes that L2 lacks."""
+    port = cached_objects(PORTS / "bare", APP)
     try:
-        compile_program(sources, folder / PROGRAM_FILE, [folder, folder / SOURCES_FOLDER])
+        compile_program(sources, folder / PROGRAM_FILE, [folder, folder / SOURCES_FOLDER], port)
     except L2OverflowError as error:
         return error.lacking
     return 0

@@ -22,8 +22,8 @@ from deckpilot.graph.signature import ATTITUDE, CROP_ROW, PITCH, POSE, PRESENCE,
 from deckpilot.graph.states import states_for
 from deckpilot.graph.tensor import Floats, Values
 
-# By the frame's size: the clocks of a line, and the highest frame rate by default and on request. The
-# defaults leave 16 ms of exposure, which indoor light needs. All leave a pause between frames.
+# By the frame's size: the clocks of a line, and the highest frame rate by default and on request.
+# The defaults leave 16 ms of exposure, which indoor light needs. All leave a pause between frames.
 _TIMINGS = {(162, 162): (216, 60, 90), (244, 324): (378, 50, 50), (324, 324): (378, 40, 40)}
 UART_SPEAKS_UNASKED = False  # its wire is the Lighthouse deck's too
 _PATIENCE_US, _FEWEST_MACS_A_US = 2_000_000, 50  # after which a run counts as hung
