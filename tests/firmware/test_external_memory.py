@@ -6,15 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from deckpilot.choices import View
-from deckpilot.codegen.build import BuildOptions, Draft
+from deckpilot.choices import Camera, View
+from deckpilot.codegen.build import BuildOptions
 from deckpilot.codegen.manifest import WEIGHTS_FILE, Manifest
 from deckpilot.data.model_input import network_input
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware import budget, wifi
 from deckpilot.firmware.build import IMAGE_FILE, build
 from deckpilot.firmware.messages import Prediction, Stage, Status, StatusRequest, Trait
-from deckpilot.firmware.picture import PicturePlan
 from deckpilot.firmware.simulated import RunningImage
 from deckpilot.gap8.image import BLOCK_BYTES, loaded_part
 from deckpilot.host import flash
@@ -50,7 +49,9 @@ def network():
 @pytest.fixture(scope="module")
 def built(network, tmp_path_factory):
     folder = tmp_path_factory.mktemp("streaming")
-    assert build(network, folder, BuildOptions(l1_limit=24_000, l2_limit=66_000))[1] is None
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("deckpilot.firmware.config._PATIENCE_US", 20_000)
+        assert build(network, folder, BuildOptions(l1_limit=24_000, l2_limit=66_000))[1] is None
     return folder
 
 
@@ -60,6 +61,7 @@ def test_the_weights_ride_behind_the_program(built):
     assert (len(image) - len(weights)) % BLOCK_BYTES == 0
     assert len(loaded_part(image)) <= len(image) - len(weights)
     assert "RAM" in {stage.output_memory for stage in Manifest.load(built).stages}
+    assert "NETWORK_IMAGE_OFFSET" in (built / "network.h").read_text()
 
 
 @pytest.mark.parametrize("on_wifi", [True, False])
@@ -105,7 +107,7 @@ def test_a_bus_that_hangs_is_reported_even_on_the_uart(built):
     image = running(built, wifi=False)
     image.boot()
     image.deck.hang_hyperbus(True)
-    image.run(2.5)
+    image.run(0.15)
     image.send(StatusRequest(1))
     messages = [message for _, message in image.run(0.05)]
     [status] = (message for message in messages if isinstance(message, Status))
@@ -122,9 +124,7 @@ def test_weights_that_look_like_the_wifi_settings_stay_as_they_are(built):
 def test_a_build_recovers_from_estimates_that_were_too_low(tmp_path, monkeypatch):
     network = whole_view((1, 4, 4), [conv(1000, 4, 1, 0), conv(360, 1, 1, 0)])
     monkeypatch.setattr(budget, "_LOADED_BYTES", -20_000)
-    share = budget.Budget(
-        Draft.of(network, BuildOptions()), PicturePlan(network.signature), BuildOptions()
-    ).share()
+    share = budget.Budget.of(network, Camera.GREY, BuildOptions()).share()
     assert share.plan.l2.are_loaded
     assert build(network, tmp_path)[1] is None
     assert (tmp_path / WEIGHTS_FILE).exists()

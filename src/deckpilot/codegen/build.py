@@ -42,6 +42,7 @@ class BuildOptions:
     fuse: bool = True  # without it, every layer's whole output exists in memory, for debugging
     l2_limit: int = chip.L2_BYTES  # what does not fit stays in the external memory
     load_limit: int = chip.L2_BYTES  # past it, the weights are not part of the program
+    image_room: int = 0  # bytes of the scratch, in whole words, that may hold the image
 
 
 @dataclass(frozen=True)
@@ -83,11 +84,13 @@ class Draft:
     def plan(self, options: BuildOptions) -> MemoryPlan:
         room = min(options.l2_limit, chip.L2_BYTES - self.bench_bytes) - self.code_bytes
         loadable = options.load_limit - self.code_bytes
-        l2 = plan_l2(self.stages, room // WORD * WORD, loadable)
+        l2 = plan_l2(self.stages, room // WORD * WORD, loadable, options.image_room)
         if l2.is_external:
             room -= _EXTERNAL_BYTES + _CHUNK_BYTES * len(l2.streaming.chunks)
             room -= _STAGE_BYTES * len(l2.maps.slots)
-            l2 = plan_l2(self.stages, room // WORD * WORD, loadable - _EXTERNAL_BYTES)
+            l2 = plan_l2(
+                self.stages, room // WORD * WORD, loadable - _EXTERNAL_BYTES, options.image_room
+            )
         return MemoryPlan(self.stages, l2)
 
 

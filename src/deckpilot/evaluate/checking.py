@@ -11,7 +11,6 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_model
 from deckpilot.firmware.budget import Budget
 from deckpilot.firmware.config import unsuitabilities
-from deckpilot.firmware.picture import PicturePlan
 from deckpilot.frontends import ObstaclesError
 from deckpilot.frontends.onnx import read_graph
 from deckpilot.frontends.quantised import refuse_foreign_integers
@@ -59,11 +58,10 @@ def check(
     except DeckpilotError as error:
         return CheckResult([*(_listed(error) or [str(error)]), *problems])
     try:
-        draft = Draft.of(network, options, is_hasty=True)
         if problems:
-            plan, l2_bytes = draft.plan(options), None
+            plan, l2_bytes = Draft.of(network, options, is_hasty=True).plan(options), None
         else:
-            share = Budget(draft, PicturePlan(signature), options).share()
+            share = Budget.of(network, Camera.GREY, options, is_hasty=True).share()
             plan, l2_bytes = share.plan, share.l2_bytes
     except DeckpilotError as error:
         return CheckResult([str(error), *problems], network.macs)

@@ -3,21 +3,24 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from deckpilot.choices import Camera
 from deckpilot.codegen.build import BuildOptions, Draft
 from deckpilot.codegen.layout import WORD
 from deckpilot.codegen.plan import MemoryPlan
 from deckpilot.codegen.plan.l2 import NoRoomError
 from deckpilot.firmware.config import UnsuitableModelError
 from deckpilot.firmware.names import packed_names
-from deckpilot.firmware.picture import IN_SCRATCH, Buffering, PicturePlan, bufferings
+from deckpilot.firmware.picture import IN_SCRATCH, OVERLAPPED, Buffering, PicturePlan, bufferings
 from deckpilot.firmware.results import has_long_result
 from deckpilot.gap8 import chip
+from deckpilot.graph.ir import Network
 
 # Measured on builds: the application's code and constants, and its variables.
 _LOADED_BYTES, _VARIABLE_BYTES = 25_200, 8_500
 # A frame in the scratch can only be captured between two runs, which adds about a frame's time.
 _TAKING_TURNS_CYCLES = chip.CLUSTER_DECK_HZ // 30
 _WORTH_OF_STREAMING = 0.02  # how much slower a network may be, so that frames can be watched
+_SHARING = Buffering(2, True, True), Buffering(1, True, True)
 LOADABLE_BYTES = chip.BOOTLOADER_L2_LIMIT - chip.L2_BASE - WORD
 
 
@@ -44,27 +47,35 @@ class Budget:
     are_weights_too_large: bool = False  # for the bootloader to load
     too_large: frozenset[Buffering] = frozenset()
 
+    @classmethod
+    def of(
+        cls, network: Network, camera: Camera, options: BuildOptions, *, is_hasty: bool = False
+    ) -> "Budget":
+        picture = PicturePlan(network.signature, camera, options.l1_limit)
+        room = chip.L2_BYTES - _LOADED_BYTES - _VARIABLE_BYTES - picture.frame_bytes
+        limited = replace(options, l2_limit=min(options.l2_limit, room))
+        return cls(Draft.of(network, limited, is_hasty=is_hasty), picture, options)
+
     def share(self) -> Share:
         """A network that can stay in L2 does, with the best frames that fit beside it."""
         loadable = 0 if self.are_weights_too_large else LOADABLE_BYTES - self._loaded_bytes
         options = replace(self.options, load_limit=min(self.options.load_limit, loadable))
-        plan, choices = self.draft.plan(options), [*bufferings(self.picture), IN_SCRATCH]
-        if not plan.l2.streams:
-            for share in (self._share(buffering, options, plan) for buffering in choices):
-                if share.l2_bytes <= chip.L2_BYTES and self._holds_frame(share):
-                    return share
+        plan, choices = self.draft.plan(options), bufferings(self.picture)
+        for buffering in () if plan.l2.streams else choices:
+            share = self._share(buffering, options, plan)
+            if buffering.overlaps and share.spare_bytes >= 0 and buffering not in self.too_large:
+                return share
         shares = []
-        for buffering in choices:
-            if buffering in self.too_large or (buffering.frames and not buffering.overlaps):
-                continue
-            room = chip.L2_BYTES - self._application_bytes(buffering)
-            limited = replace(options, l2_limit=min(options.l2_limit, room))
+        for buffering in (*_SHARING, *(c for c in choices if not c.overlaps), IN_SCRATCH):
+            room = min(options.l2_limit, chip.L2_BYTES - self._application_bytes(buffering))
+            limited = replace(options, l2_limit=room, image_room=buffering.image_room(self.picture))
             with suppress(NoRoomError):
                 shares.append(self._share(buffering, limited, self.draft.plan(limited)))
-        if shares := list(filter(self._holds_frame, shares)):
-            return min(shares, key=_cost)
+        shares = [s for s in shares if self._holds_frame(s) and s.buffering not in self.too_large]
+        if shares:
+            return min(shares, key=lambda share: (share.plan.l2.streams, _cost(share)))
         raise UnsuitableModelError(
-            f"the camera's frame and the picture take {choices[-2].l2_bytes(self.picture):,} bytes "
+            f"the camera's frame and the picture take {OVERLAPPED.l2_bytes(self.picture):,} bytes "
             "of L2, and leave too little for the network's maps; give it a smaller image"
         )
 

@@ -19,7 +19,6 @@ from deckpilot.firmware.config import (
     model_defines,
     sees_grey,
 )
-from deckpilot.firmware.picture import PicturePlan
 from deckpilot.firmware.stm32 import write_app
 from deckpilot.firmware.wire import c_header
 from deckpilot.gap8.image import check_bootloader_limits, flash_image
@@ -44,16 +43,19 @@ def build(
 
     Any other failure raises, and leaves the folder as it was.
     """
-    signature, draft = network.signature, Draft.of(network, options)
+    signature = network.signature
     with replacing_folder(folder, BUILD_FOLDER) as staging:
         try:
             check_runnable(signature, camera)
-            picture = PicturePlan(signature, camera or Camera.GREY, options.l1_limit)
-            manifest, reason = _write_with_firmware(Budget(draft, picture, options), staging), None
+            budget = Budget.of(network, camera or Camera.GREY, options)
+            manifest, reason = _write_with_firmware(budget, staging), None
         except UnsuitableModelError as error:
             (staging / PROGRAM_FILE).unlink(missing_ok=True)
             shutil.rmtree(staging / SOURCES_FOLDER, ignore_errors=True)
-            manifest, reason = write_build(draft, staging, options)[0], str(error)
+            manifest, reason = (
+                write_build(Draft.of(network, options), staging, options)[0],
+                str(error),
+            )
         is_colour = camera is Camera.COLOUR
         manifest = replace(
             manifest, sees_grey=sees_grey(signature, camera), has_colour_camera=is_colour
@@ -71,11 +73,11 @@ def _write_with_firmware(budget: Budget, folder: Path) -> Manifest:
     while True:
         if (share := budget.share()).options != written:
             try:
-                manifest, plan = write_build(budget.draft, folder, written := share.options)
+                manifest, plan = write_build(budget.draft, folder, share.options)
+                written = share.options
             except NoRoomError:
-                if share.options.l2_limit == budget.options.l2_limit:
-                    raise
-                budget = replace(budget, too_large=budget.too_large | {share.buffering})
+                too_large = budget.too_large | {share.buffering}
+                budget, written = replace(budget, too_large=too_large), None
                 continue
         lacking = budget.picture.frame_bytes - plan.l2.scratch_bytes
         if share.buffering.frames or lacking <= 0:
@@ -84,9 +86,8 @@ def _write_with_firmware(budget: Budget, folder: Path) -> Manifest:
             (deck / _CONFIG_FILE).write_text(header, "utf-8", newline="\n")
             lacking = _compile(sources, folder)
         if lacking:
-            surplus = budget.l2_surplus + lacking + _SPARE_BYTES
-            is_in_l2 = share.options.l2_limit == budget.options.l2_limit
-            budget = replace(budget, l2_surplus=surplus + is_in_l2 * share.spare_bytes)
+            lacking += _SPARE_BYTES + max(share.spare_bytes, 0) * (not plan.l2.streams)
+            budget = replace(budget, l2_surplus=budget.l2_surplus + lacking)
         elif (program := Program.load(folder / PROGRAM_FILE)).loaded_bytes > LOADABLE_BYTES:
             if not plan.l2.are_loaded:
                 raise UnsuitableModelError(

@@ -191,6 +191,7 @@ class Buffering:
 
     frames: int
     is_copied: bool
+    has_copy_in_scratch: bool = False  # which gives the network those bytes after its first layer
 
     @property
     def streams_freely(self) -> bool:
@@ -202,8 +203,15 @@ class Buffering:
         """Whether the next frame is captured while the network runs."""
         return self.frames + self.is_copied > 1
 
+    def image_room(self, plan: PicturePlan) -> int:
+        return self.has_copy_in_scratch * plan.copy_bytes
+
     def l2_bytes(self, plan: PicturePlan) -> int:
-        return self.frames * plan.frame_bytes + self.is_copied * plan.copy_bytes
+        return (
+            self.frames * plan.frame_bytes
+            + self.is_copied * plan.copy_bytes
+            - self.image_room(plan)
+        )
 
 
 OVERLAPPED, IN_SCRATCH = Buffering(1, True), Buffering(0, True)

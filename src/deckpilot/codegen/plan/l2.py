@@ -66,12 +66,12 @@ def check_weights(sizes: dict[str, int]) -> None:
         )
 
 
-def plan_l2(stages: Sequence[StagePlan], room: int, loadable: int) -> L2Plan:
+def plan_l2(stages: Sequence[StagePlan], room: int, loadable: int, image_room: int = 0) -> L2Plan:
     """`room` is for weights and maps, and `loadable` for weights that come with the program."""
     sizes = tuple(len(planned.tiling.stage.weights) for planned in stages)
-    options = [place_maps(stages, room, least_rooms(stages))]
+    options = [place_maps(stages, room, least_rooms(stages), image_room)]
     if sum(sizes) < room and (
-        beside := place_maps(stages, room - sum(sizes))
+        beside := place_maps(stages, room - sum(sizes), (), image_room)
     ).l2_bytes <= room - sum(sizes):
         options.insert(0, beside)
     maps = min(options, key=lambda maps: (maps.claimed_bytes > room, maps.ram_bytes))

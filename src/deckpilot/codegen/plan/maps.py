@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from deckpilot.codegen.arena import Buffer, pack
 from deckpilot.codegen.plan.l1 import StagePlan, last_readers
+from deckpilot.codegen.stages import THE_IMAGE
 
 Port = tuple[int, int]  # a stage, and one of its inputs or OUTPUT
 OUTPUT = -1
@@ -20,10 +21,11 @@ class Maps:
     in_ram: dict[int, Buffer]
     slots: dict[Port, Buffer]  # each holds both
     reserved: tuple[Buffer, ...] = ()  # kept free of maps
+    image: Buffer | None = None  # where the caller may put it
 
     @property
     def l2_buffers(self) -> list[Buffer]:
-        return [*self.in_l2.values(), *self.slots.values()]
+        return [*self.in_l2.values(), *self.slots.values(), *filter(None, [self.image])]
 
     @property
     def l2_bytes(self) -> int:
@@ -38,7 +40,9 @@ class Maps:
         return max((buffer.end for buffer in self.in_ram.values()), default=0)
 
 
-def place_maps(stages: Sequence[StagePlan], room: int, reserved: Sequence[Buffer] = ()) -> Maps:
+def place_maps(
+    stages: Sequence[StagePlan], room: int, reserved: Sequence[Buffer] = (), image_room: int = 0
+) -> Maps:
     """In `room` bytes of L2, or failing that in as few as it can."""
     readers = last_readers([planned.tiling.stage for planned in stages])
     tensors = {
@@ -46,9 +50,10 @@ def place_maps(stages: Sequence[StagePlan], room: int, reserved: Sequence[Buffer
         for n, planned in enumerate(stages)
         if planned.resident_output is None
     }
+    image = [Buffer(image_room, 0, readers[THE_IMAGE])] if image_room else []
     moved, tried = set[int](), list[Maps]()
     while True:
-        tried.append(maps := _placed(stages, tensors, moved, reserved))
+        tried.append(maps := _placed(stages, tensors, moved, reserved, image))
         loads = [
             sum(b.size for b in (*maps.l2_buffers, *reserved) if b.born <= n <= b.last_used)
             for n in range(len(stages))
@@ -71,13 +76,15 @@ def _placed(
     tensors: dict[int, Buffer],
     moved: set[int],
     reserved: Sequence[Buffer],
+    image: list[Buffer],
 ) -> Maps:
     near, far = ({n: b for n, b in tensors.items() if (n in moved) == side} for side in (0, 1))
     slots = {port: Buffer(2 * size, port[0], port[0]) for port, size in _ports(stages, moved)}
-    packed = iter(pack([*near.values(), *slots.values(), *reserved]))
+    packed = iter(pack([*image, *near.values(), *slots.values(), *reserved]))
+    placed_image = next(packed) if image else None
     in_ram = dict(zip(far, pack(list(far.values())), strict=True))
     in_l2, slots = {n: next(packed) for n in near}, {port: next(packed) for port in slots}
-    return Maps(in_l2, in_ram, slots, tuple(packed))
+    return Maps(in_l2, in_ram, slots, tuple(packed), placed_image)
 
 
 def _ports(stages: Sequence[StagePlan], moved: set[int]) -> Iterator[tuple[Port, int]]:

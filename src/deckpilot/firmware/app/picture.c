@@ -187,7 +187,11 @@ static inline void await(unsigned counter) {
 /* Band by band. The next band arrives once this one has been through its first pass, and the
  * finished rows leave during the next one's. */
 picture_t picture_prepare(const uint8_t *frame, unsigned crop_row, void *l1) {
+#ifdef NETWORK_IMAGE_OFFSET
+    uint8_t (*const input)[ROW_BYTES] = (void *)(network_scratch + NETWORK_IMAGE_OFFSET);
+#else
     static uint8_t input[ROWS][ROW_BYTES] __attribute__((aligned(4)));
+#endif
     const bool is_leader = gap8_core_id() == 0;
     const bool has_first_pass = SENSOR_IS_COLOUR || PICTURE_IS_RESIZED;
     const unsigned top = crop_top(crop_row);
