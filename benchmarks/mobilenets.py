@@ -66,14 +66,20 @@ def version_2(width):
     return layers + unit(channels, 1280), 1280
 
 
-def float_model(name):
-    """Its BatchNorms have seen the images that come with it, so that activations do not fade."""
+def float_model(name, bias=0.0):
+    """Its BatchNorms have seen the images that come with it, so that activations do not fade.
+
+    With a `bias` of 2 in each, it amplifies rounding errors as little as a trained network.
+    """
     version, width, side = name.split("_")
     torch.manual_seed(0)
     layers, channels = {"v1": version_1, "v2": version_2}[version](float(width))
     ending = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, CLASSES), nn.Softmax(1)
     module, images = nn.Sequential(*layers, *ending), probe_images(2, (3, int(side), int(side)))
     with torch.no_grad():
+        for layer in module.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.bias.fill_(bias)
         module(torch.from_numpy(images) / 255)
     return deckpilot.load(module.eval(), image_shape=images.shape[1:]).onnx, images
 
