@@ -6,6 +6,7 @@ import onnxruntime
 
 from deckpilot.codegen.build import BuildOptions, build
 from deckpilot.evaluate.bench import Bench
+from deckpilot.graph.onnx.floats import in_floats
 from deckpilot.graph.onnx.write import layer_output_name, network_to_onnx
 from networks import hard_images
 
@@ -40,5 +41,8 @@ def assert_all_agree(network, folder, seed=0, **options):
     session = onnxruntime.InferenceSession(model.SerializeToString(), settings)
     theirs = session.run(names, {"image": images.astype(np.float32)})
     for ours, other in zip(network.layer_outputs(images), theirs, strict=True):
+        np.testing.assert_array_equal(ours, other)
+    quick = onnxruntime.InferenceSession(in_floats(model).SerializeToString(), settings)
+    for ours, other in zip(quick.run(names, {"image": images.astype("f")}), theirs, strict=True):
         np.testing.assert_array_equal(ours, other)
     return assert_build_agrees(network, folder, images, **options)

@@ -129,6 +129,7 @@ class Model:
         folder: FileName,
         l1_limit: int = L1_FREE_BYTES,
         *,
+        l2_limit: int = BuildOptions.l2_limit,
         view: str | None = None,
         camera: str | None = None,
     ) -> "Build":
@@ -137,7 +138,10 @@ class Model:
             raise DeckpilotError("the model is still float; call its quantize method first")
         network = network_from_onnx(with_view(self.onnx, _choice(View, view)))
         manifest, reason = build(
-            network, Path(folder), BuildOptions(l1_limit), _choice(Camera, camera)
+            network,
+            Path(folder),
+            BuildOptions(l1_limit, l2_limit=l2_limit),
+            _choice(Camera, camera),
         )
         grey = grey_report(network) if manifest.sees_grey else None
         return Build(Bench(Path(folder)), reason, grey)

@@ -28,9 +28,8 @@ BINNED_SIZES = ((162, 162), (122, 162))
 
 def bin_2x2(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """The mean of each 2x2 block of a (C, H, W) image, halves rounded up."""
-    channels, rows, columns = image.shape
-    blocks = image.reshape(channels, rows // 2, 2, columns // 2, 2)
-    return np.asarray((blocks.sum(axis=(2, 4)) + 2) // 4, np.uint8)
+    rows = np.add(image[:, ::2], image[:, 1::2], dtype=np.uint16)
+    return np.asarray((rows[..., ::2] + rows[..., 1::2] + 2) // 4, np.uint8)
 
 
 def reductions(

@@ -36,7 +36,7 @@ class Runner:
 
     @cached_property
     def _on_bytes(self) -> Session:
-        return Session(self._scaling.on_pixels(self._model))
+        return Session(self._scaling.on_pixels(self._model), is_quick=True)
 
     @cached_property
     def _on_own_values(self) -> Session:

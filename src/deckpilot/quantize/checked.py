@@ -145,7 +145,9 @@ class _Quantizer:
         exact = Session(self._model).run(images, states).astype(np.float64)
         if not np.isfinite(exact).all():
             raise DeckpilotError("its outputs are NaN or infinite; check its weights and scale")
-        errors = np.abs(exact - Session(network_to_onnx(network)).run(as_bytes(images), states))
+        errors = np.abs(
+            exact - Session(network_to_onnx(network), is_quick=True).run(as_bytes(images), states)
+        )
         usual = np.sort(errors, axis=0)[: round(_USUAL_SHARE * len(images))].mean(axis=0)
         spread, size = exact.std(axis=0), np.sqrt(np.mean(exact**2))
         limit = np.maximum(_RUINOUS_ERROR * spread, _NEGLIGIBLE_ERROR * size + _FLOAT_NOISE)

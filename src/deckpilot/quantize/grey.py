@@ -20,7 +20,7 @@ def grey_effect(network: Network, images: NDArray[np.uint8]) -> GreyEffect | Non
     grey = np.stack([greyed(image) for image in images])
     if np.abs(images.astype(np.int16) - grey).mean() < _VISIBLE_COLOUR:
         return None
-    session = Session(network_to_onnx(network))
+    session = Session(network_to_onnx(network), is_quick=True)
     states = swept_states(network.signature, len(images))
     before, after = session.run(images, states), session.run(grey, states)
     same = float(np.mean(before.argmax(1) == after.argmax(1))) if before.shape[1] > 1 else None

@@ -91,7 +91,9 @@ def measure_error(
     check_images(images, signature)
     states = swept_states(signature, len(images))
     exact = Session(scaling.on_pixels(model)).run(images, states)
-    errors = np.abs(exact - Session(network_to_onnx(network)).run(as_bytes(images), states))
+    errors = np.abs(
+        exact - Session(network_to_onnx(network), is_quick=True).run(as_bytes(images), states)
+    )
     return tuple(
         OutputError(output, float(error.mean()), float(error.max()), float(values.std()))
         for output, error, values in zip(signature.outputs, errors.T, exact.T, strict=True)

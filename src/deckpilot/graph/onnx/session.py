@@ -8,11 +8,22 @@ from numpy.typing import NDArray
 from onnx import ModelProto
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.graph.onnx.file import FATAL_ONLY, one_line, signature_of, single_shape, split_inputs
+from deckpilot.graph.onnx.file import (
+    FATAL_ONLY,
+    is_integer_model,
+    one_line,
+    signature_of,
+    single_shape,
+    split_inputs,
+)
+from deckpilot.graph.onnx.floats import in_floats
 
 
 class Session:
-    def __init__(self, model: ModelProto) -> None:
+    def __init__(self, model: ModelProto, *, is_quick: bool = False) -> None:
+        """A quick one runs an integer model in float operators, with equal results."""
+        if is_quick and is_integer_model(model):
+            model = in_floats(model)
         self.signature = signature_of(model)
         image, states = split_inputs(model)
         self._image = image.name
