@@ -72,9 +72,10 @@ def test_every_float_step(network, tmp_path):
         tail.Unary("Sign", 4),
         tail.Reduce("ReduceSum", 4),  # 20
         tail.Reduce("ReduceMax", 4),
-        tail.Concat((14, 11, tail.STATES, 15, 16, 18, 19, 20, 21)),
+        tail.Unary("Log", 16),
+        tail.Concat((14, 11, tail.STATES, 15, 16, 18, 19, 20, 21, 22)),
     )
-    signature = Signature(SHAPE, (Quantity("a"), Quantity("b")), (Quantity("out"),) * 56)
+    signature = Signature(SHAPE, (Quantity("a"), Quantity("b")), (Quantity("out"),) * 67)
     network = replace(network, signature=signature, tail=tail.Tail(steps))
     assert_build_agrees(network, tmp_path, hard_images(SHAPE), states=[-0.7, 0.4])
 

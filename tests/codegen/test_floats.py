@@ -61,7 +61,15 @@ def test_integers_round_to_the_nearest(apply, pairs):
 
 @pytest.mark.parametrize(
     ("name", "absolute"),
-    [("Relu", 0), ("Exp", 2e-45), ("Sigmoid", 3e-39), ("Sin", 1e-8), ("Cos", 1e-8), ("Atan", 0)],
+    [
+        ("Relu", 0),
+        ("Exp", 2e-45),
+        ("Sigmoid", 3e-39),
+        ("Sin", 1e-8),
+        ("Cos", 1e-8),
+        ("Atan", 0),
+        ("Log", 0),
+    ],
 )
 def test_functions_are_within_a_few_roundings(apply, pairs, name, absolute):
     wanted = FUNCTIONS[name](pairs[0].astype(float)).astype(np.float32)

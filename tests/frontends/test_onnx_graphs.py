@@ -30,6 +30,7 @@ CONSTANTS = {
     "qsmall": RANDOM.integers(-127, 128, (5, 7), np.int8),
     "qbias": RANDOM.integers(-3000, 3000, 4, np.int32),
     "steps": RANDOM.uniform(1e-3, 3e-3, 4),
+    "line": [[[[0.5, -1, 0.8]]]],
     "fine": 1 / 1024,
     "step": STEP,
     "half": STEP / 2,
@@ -117,6 +118,19 @@ FLOAT = {
         "c = Conv(x, w3) e = Conv(c, w1) a = ReduceMean<axes=[1]>(e) m = ReduceMax<axes=[1]>(e) "
         "j = Concat<axis=1>(a, m) y = Conv(j, w3)",
     ),
+    "channel attention": (
+        "c = Conv(x, w3) m = GlobalAveragePool(c) t = Transpose<perm=[0,2,3,1]>(m) "
+        "a = Conv<pads=[0,1,0,1]>(t, line) s = Sigmoid(a) u = Transpose<perm=[0,3,1,2]>(s) "
+        "p = Mul(c, u) y = Conv(p, w1)",
+    ),
+    "layer normalisation": ("c = Conv(x, w3) y = LayerNormalization(c, bias, bias)",),
+    "a logarithm": ("c = Conv(x, w3) a = Abs(c) p = Add(a, one) y = Log(p)",),
+    "a generalised mean": (
+        "c = Conv(x, w3) r = Relu(c) p = Pow(r, root) m = GlobalAveragePool(p) y = Pow(m, step)",
+    ),
+    "a logarithm between layers": (
+        "c = Conv(x, w3) r = Relu(c) p = Add(r, one) l = Log(p) y = Conv(l, w1)",
+    ),
     "unit vectors": ("c = Conv(x, w3) n = ReduceL2<axes=[1]>(c) y = Div(c, n)",),
     "a scale of 0.7": ("r = Resize(x, , tenths) y = GlobalAveragePool(r)", "float[1,1,10,10] x"),
     "a scale of a third": (
@@ -165,7 +179,14 @@ def test_a_symmetric_range_does_not_tell_how_pictures_were_scaled(last, is_evide
 
 @pytest.mark.filterwarnings("ignore:the first layers give")
 @pytest.mark.parametrize(
-    "name", ["a softmax, then a 1x1 convolution", "spatial attention", "a second map, convolved"]
+    "name",
+    [
+        "a softmax, then a 1x1 convolution",
+        "spatial attention",
+        "a second map, convolved",
+        "channel attention",
+        "a logarithm between layers",
+    ],
 )
 def test_float_graphs_are_quantised_and_built(name, tmp_path):
     model = graph(*FLOAT[name])
@@ -186,6 +207,7 @@ def test_float_graphs_are_quantised_and_built(name, tmp_path):
         ("c = Conv<dilations=[2,2]>(x, w3) r = Relu(c) y = Conv(r, w1)", "2"),
         ("c = Conv(x, w3) r = LeakyRelu(c) y = Conv(r, w1)", "2"),
         ("c = Conv(x, w3) y = Softmax<axis=1>(c)", "2"),
+        ("c = Conv(x, w3) y = Log(c)", "2"),
     ],
 )
 def test_an_int8_file_states_the_version_that_its_operators_need(body, version):

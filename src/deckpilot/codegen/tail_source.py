@@ -28,6 +28,7 @@ _WORDS = {
     "Cos": ("cosine", "cosine"),
     "Atan": ("arc_tangent", "angle"),
     "Exp": ("exponential", "power"),
+    "Log": ("natural_logarithm", "logarithm"),
     "Sqrt": ("square_root", "root"),
     "Abs": ("absolute", "magnitude"),
     "Sign": ("sign", "sign"),

@@ -17,7 +17,7 @@ RESULTS, STATES, FIRST_STEP = 0, 1, 2
 
 # By ONNX's names.
 UnaryOperator = Literal[
-    "Relu", "Neg", "Sigmoid", "Sin", "Cos", "Atan", "Exp", "Sqrt", "Abs", "Sign"
+    "Relu", "Neg", "Sigmoid", "Sin", "Cos", "Atan", "Exp", "Log", "Sqrt", "Abs", "Sign"
 ]
 BinaryOperator = Literal["Add", "Sub", "Mul", "Div"]
 UNARY_OPERATORS: tuple[str, ...] = get_args(UnaryOperator)
@@ -31,6 +31,7 @@ FUNCTIONS: dict[str, Callable[..., Floats]] = {
     "Cos": np.cos,
     "Atan": np.arctan,
     "Exp": np.exp,
+    "Log": np.log,
     "Sqrt": np.sqrt,
     "Abs": np.abs,
     "Sign": np.sign,

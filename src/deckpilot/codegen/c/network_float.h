@@ -279,6 +279,32 @@ PART float cosine(float angle) {
     return turned_sine(angle, 1);
 }
 
+/* x times a polynomial of its square, for x of less than a half. */
+HELPER float odd_series(const int32_t *terms, int count, float x) {
+    const unsigned shift = EXPONENT_OF_ONE - 1 - exponent_of(bits_of(x));
+    const uint32_t fixed = shift < 32 ? significand_of(bits_of(x)) >> shift : 0;
+    return times(from_fixed(polynomial(terms, count, high_product(fixed, fixed)), 30), x);
+}
+
+/* For x = 2^n m with m near 1: n ln 2 + 2 atanh((m - 1) / (m + 1)). */
+HELPER float natural_logarithm(float x) {
+    static const int32_t terms[] = {TERM(1 / 9.0), TERM(1 / 7.0), TERM(1 / 5.0), TERM(1 / 3.0),
+                                    TERM(1)};
+    const float ln_2 = 0.693147181f;
+    const uint32_t a = bits_of(x);
+    if (RARELY(is_zero(a)))
+        return float_of(SIGN_BIT | INFINITE);
+    if (RARELY(a >= INFINITE))
+        return a == INFINITE ? x : float_of(NOT_A_NUMBER);
+    if (RARELY(!is_normal(a)))
+        return natural_logarithm(x * 0x1p24f) - 24 * ln_2;
+    const int32_t n = (int32_t)(a - bits_of(0.707106781f)) >> 23;
+    const float m = float_of(a - ((uint32_t)n << 23));
+    const float ratio = over(minus(m, 1.0f), plus(m, 1.0f));
+    const float half = odd_series(terms, sizeof terms / sizeof *terms, ratio);
+    return plus(times(from_integer(n), ln_2), plus(half, half));
+}
+
 /* Near 0, 45 and 90 degrees, eight terms of its series do. */
 HELPER float arc_tangent(float slope) {
     static const int32_t terms[] = {TERM(-1 / 15.0), TERM(1 / 13.0), TERM(-1 / 11.0), TERM(1 / 9.0),
@@ -292,11 +318,7 @@ HELPER float arc_tangent(float slope) {
         base = eighth_turn;
         x = over(minus(x, 1.0f), plus(x, 1.0f));
     }
-    const unsigned shift = EXPONENT_OF_ONE - 1 - exponent_of(bits_of(x));
-    const uint32_t fixed = shift < 32 ? significand_of(bits_of(x)) >> shift : 0;
-    const int32_t ratio =
-        polynomial(terms, sizeof terms / sizeof *terms, high_product(fixed, fixed));
-    const float angle = plus(base, times(from_fixed(ratio, 30), x));
+    const float angle = plus(base, odd_series(terms, sizeof terms / sizeof *terms, x));
     return float_of(bits_of(angle) | (bits_of(slope) & SIGN_BIT));
 }
 

@@ -31,7 +31,8 @@ ON_TWO_MAPS: dict[str, Joining] = {"Mul": Product, "Max": Maximum}
 
 
 def _on_arrays(operator: str, *values: Any) -> Any:
-    return tail.FUNCTIONS[operator](*(np.asarray(value, np.float32) for value in values))
+    with np.errstate(all="ignore"):  # a table also holds values that never occur
+        return tail.FUNCTIONS[operator](*(np.asarray(value, np.float32) for value in values))
 
 
 Step = Callable[..., Any]  # an operator's name, then its operands
@@ -55,7 +56,7 @@ def _elu(do: Step, x: Any, alpha: float) -> Any:
 
 
 def _softplus(do: Step, x: Any) -> Any:
-    rest = float_steps.log(do, do("Add", do("Exp", do("Neg", do("Abs", x))), 1))
+    rest = do("Log", do("Add", do("Exp", do("Neg", do("Abs", x))), 1))
     return do("Add", do("Relu", x), rest)
 
 
@@ -97,14 +98,16 @@ def curve(context: Context, node: Node) -> Traced:
 
 def power(context: Context, node: Node) -> Traced:
     exponent = float(node.given(1).item())
-    if exponent not in (0.5, 1, 2, 3, 4):
-        raise DeckpilotError(f"its exponent is {exponent:g}; use 0.5, 2, 3 or 4")
+    if not math.isfinite(exponent) or (exponent.is_integer() and not 1 <= abs(exponent) <= 4):
+        raise DeckpilotError(f"its exponent is {exponent:g}; use a fraction, or 1 to 4")
 
     def raised(do: Step, x: Any) -> Any:
-        result = do("Sqrt", x) if exponent < 1 else x
-        for _ in range(int(exponent) - 1):
+        if not exponent.is_integer() and abs(exponent) != 0.5:
+            return do("Exp", do("Mul", do("Log", x), exponent))
+        result = x if exponent.is_integer() else do("Sqrt", x)
+        for _ in range(int(abs(exponent)) - 1):
             result = do("Mul", result, x)
-        return result
+        return result if exponent > 0 else do("Div", 1, result)
 
     return _through(context, node, raised)
 

@@ -61,6 +61,7 @@ OPERATORS: dict[str, Reader] = {
     **_rows(reductions.reduce, "ReduceSum", "ReduceMean", "ReduceMax", "ArgMax"),
     **_rows(reductions.reduce, "ReduceL2", "ReduceMin", "ArgMin"),
     **_rows(reductions.softmax, "Softmax", "LogSoftmax"),
+    "LayerNormalization": reductions.layer_norm,
     "BatchNormalization": elementwise.batch_norm,
     **_rows(elementwise.clip, "Relu", "Clip", "Min", "Max"),
     **_rows(elementwise.arithmetic, "Add", "Sub", "Mul", "Div", "Neg"),

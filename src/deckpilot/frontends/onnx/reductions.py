@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from deckpilot.errors import DeckpilotError
-from deckpilot.frontends.onnx import float_steps
 from deckpilot.frontends.onnx.context import Context, bias_of, layer_name, weights_of
 from deckpilot.frontends.onnx.elementwise import add
 from deckpilot.frontends.onnx.tracing import Traced
@@ -111,11 +110,20 @@ def softmax(context: Context, node: Node) -> Traced:
     powers = do("Exp", lowered)
     total = _reduced(context, "ReduceSum", powers)
     is_plain = node.operator == "Softmax"
-    result = (
-        do("Div", powers, total) if is_plain else do("Sub", lowered, float_steps.log(do, total))
-    )
+    result = do("Div", powers, total) if is_plain else do("Sub", lowered, do("Log", total))
     order = _grouped(Traced.of(0, x.shape), axes).elements
     return Traced(result.labels.ravel()[np.argsort(order)].reshape(x.shape))
+
+
+def layer_norm(context: Context, node: Node) -> Traced:
+    x, given, do = context.tail.traced(node.inputs[0]), node.attributes, context.tail.elementwise
+    context.allow_float(node, x)
+    groups = _grouped(x, list(range(given.get("axis", -1) % len(x.shape), len(x.shape))))
+    centred = do("Sub", groups, _reduced(context, "ReduceMean", groups))
+    variance = _reduced(context, "ReduceMean", do("Mul", centred, centred))
+    factor = do("Div", 1, do("Sqrt", do("Add", variance, given.get("epsilon", 1e-5))))
+    standard = Traced(do("Mul", centred, factor).labels.reshape(x.shape))
+    return do("Add", do("Mul", standard, weights_of(node, 1)), node.given(2, default=0))
 
 
 def _reduced(context: Context, operator: str, groups: Traced) -> Traced:

@@ -13,10 +13,10 @@ from deckpilot.frontends.onnx.context import Context, bias_of, layer_name, weigh
 from deckpilot.frontends.onnx.maps import layouts
 from deckpilot.frontends.onnx.marks import mark_of
 from deckpilot.frontends.onnx.qlinear import COUNTS_OVERHANG
-from deckpilot.frontends.onnx.tracing import Traced
+from deckpilot.frontends.onnx.tracing import Traced, Value
 from deckpilot.frontends.walker import Node, check_size
 from deckpilot.graph.ops.blend import Blend
-from deckpilot.graph.ops.conv import Conv
+from deckpilot.graph.ops.conv import Conv, accumulate
 from deckpilot.graph.requant import Affine
 from deckpilot.graph.tensor import Doubles, Floats, Shape
 from deckpilot.graph.window import Padding, Window
@@ -25,16 +25,40 @@ from deckpilot.graph.window import Padding, Window
 def conv(context: Context, node: Node) -> Traced:
     features, name, weights = context.features, layer_name(node), _kernel(node)
     x, groups = node.inputs[0], node.attributes.get("group", 1)
-    tensor = None if float_maps.is_one(x) else features.tensor(name, x)
+    is_on_vector = _slides_along_channels(context, x)
+    tensor = None if is_on_vector or float_maps.is_one(x) else features.tensor(name, x)
     shape = _shape_of(x)
     if weights.shape[1] * groups != shape.channels or len(weights) % groups or not weights.size:
         raise DeckpilotError(f"its weights do not suit {shape.channels} channels; export it again")
     window = _window(node, weights.shape[2:], shape)
+    if is_on_vector:
+        return _as_linear(context, node, window, weights)
     if tensor is None:
         return float_maps.conv(context.tail, x, window, weights, bias_of(node, len(weights)))
     is_depthwise = 1 < groups == shape.channels == len(weights)
     layer = Conv(name, weights, window, Affine.adding(bias_of(node, len(weights))), is_depthwise)
     return _as_given(context, node, features.conv(layer, tensor))
+
+
+def _slides_along_channels(context: Context, x: Value) -> bool:
+    """Whether a layer's vector is taken as one row or column, as in efficient channel attention."""
+    if not isinstance(x, Traced) or len(x.shape) not in (3, 4) or x.shape[:2] != (1, 1):
+        return False
+    tensor = context.features.whole(x)
+    is_line = 1 < x.labels.size == max(x.shape)
+    return is_line and tensor is not None and context.features.shape(tensor)[1:] == (1, 1)
+
+
+def _as_linear(context: Context, node: Node, window: Window, weights: Floats) -> Traced:
+    x, shape = node.inputs[0], _shape_of(node.inputs[0])
+    if problem := window.problem(shape):
+        raise DeckpilotError(f"its {problem.removeprefix('the ')}; change its window")
+    check_size(x.labels.size, x.labels.size, max(weights.size, len(weights)))
+    responses = accumulate(np.eye(x.labels.size, dtype="f").reshape(-1, *shape), weights, window)
+    bias = bias_of(node, len(weights)).repeat(responses[0, 0].size)
+    matrix = responses.reshape(x.labels.size, -1).T
+    result = context.features.linear(layer_name(node), x, matrix, bias)
+    return Traced(result.labels.reshape(1, len(weights), *responses.shape[6 - len(x.shape) :]))
 
 
 def transposed_conv(context: Context, node: Node) -> Traced:

@@ -99,7 +99,9 @@ def _suits_version_1(network: Network) -> bool:
     heads = tuple(n for n, bounds in enumerate(network.bounds) if bounds == SUMS)
     ends_in_heads = network.results == heads and len(network.layers) in heads
     return ends_in_heads and not any(
-        isinstance(step, tail.Gather) or (isinstance(step, tail.Reduce) and _has_parts(step))
+        isinstance(step, tail.Gather)
+        or (isinstance(step, tail.Reduce) and _has_parts(step))
+        or (isinstance(step, tail.Unary) and step.operator == "Log")
         for step in network.tail.steps
     )
 

@@ -81,9 +81,10 @@ class Table(Operator):
         ]
         if evidence.moments:  # the scales are ours to choose, so that channels share their table
             reach = np.abs(real[:, source.bounds == SIGNED :]).max(axis=1) / bounds.high
-            scale = reach if self.keeps_scales else min(reach.max(), grid.scale.max())
+            scale = reach if self.keeps_scales else np.fmin(reach.max(), grid.scale.max())
             grid = Grid.of(np.where(scale > 0, scale, 1), 0, len(real))
-        steps = np.nan_to_num(real / grid.scale[:, None]).round(3)  # equal rows stay equal at ties
+        steps = np.nan_to_num(real / grid.scale[:, None], posinf=LEVELS, neginf=-LEVELS)
+        steps = steps.round(3)  # equal rows stay equal at ties
         values = (np.floor(steps + 0.5) + grid.zero[:, None]).clip(*bounds).astype(np.int64)
         return Table(self.name, values[:1] if (values == values[0]).all() else values, bounds, grid)
 
