@@ -8,9 +8,10 @@ from pathlib import Path
 from deckpilot.choices import Camera
 from deckpilot.codegen.build import NETWORK_SOURCES, BuildOptions, Draft, write_build
 from deckpilot.codegen.manifest import BUILD_FOLDER, WEIGHTS_FILE, Manifest
+from deckpilot.codegen.plan import MemoryPlan
 from deckpilot.codegen.plan.l2 import NoRoomError
 from deckpilot.files import replacing_folder
-from deckpilot.firmware.budget import LOADABLE_BYTES, Budget
+from deckpilot.firmware.budget import LOADABLE_BYTES, Budget, Share
 from deckpilot.firmware.config import (
     UnsuitableModelError,
     can_follow,
@@ -52,10 +53,8 @@ def build(
         except UnsuitableModelError as error:
             (staging / PROGRAM_FILE).unlink(missing_ok=True)
             shutil.rmtree(staging / SOURCES_FOLDER, ignore_errors=True)
-            manifest, reason = (
-                write_build(Draft.of(network, options), staging, options)[0],
-                str(error),
-            )
+            manifest, _ = write_build(Draft.of(network, options), staging, options)
+            reason = str(error)
         is_colour = camera is Camera.COLOUR
         manifest = replace(
             manifest, sees_grey=sees_grey(signature, camera), has_colour_camera=is_colour
@@ -72,13 +71,11 @@ def _write_with_firmware(budget: Budget, folder: Path) -> Manifest:
     defines, sources = model_defines(budget.draft.network, budget.picture), _copy_sources(folder)
     while True:
         if (share := budget.share()).options != written:
-            try:
-                manifest, plan = write_build(budget.draft, folder, share.options)
-                written = share.options
-            except NoRoomError:
+            if not (built := _write_network(budget, share, folder)):
                 too_large = budget.too_large | {share.buffering}
                 budget, written = replace(budget, too_large=too_large), None
                 continue
+            (manifest, plan), written = built, share.options
         lacking = budget.picture.frame_bytes - plan.l2.scratch_bytes
         if share.buffering.frames or lacking <= 0:
             build_id = _build_id(folder, config_header(defines, 0, share.buffering))
@@ -89,7 +86,7 @@ def _write_with_firmware(budget: Budget, folder: Path) -> Manifest:
             lacking += _SPARE_BYTES + max(share.spare_bytes, 0) * (not plan.l2.streams)
             budget = replace(budget, l2_surplus=budget.l2_surplus + lacking)
         elif (program := Program.load(folder / PROGRAM_FILE)).loaded_bytes > LOADABLE_BYTES:
-            if not plan.l2.are_loaded:
+            if budget.are_weights_too_large or not plan.l2.are_loaded:
                 raise UnsuitableModelError(
                     f"its code takes {program.loaded_bytes:,} bytes, and the bootloader loads "
                     f"{LOADABLE_BYTES:,}; use fewer layers"
@@ -102,6 +99,18 @@ def _write_with_firmware(budget: Budget, folder: Path) -> Manifest:
     check_bootloader_limits(image)
     (folder / IMAGE_FILE).write_bytes(image)
     return manifest
+
+
+def _write_network(
+    budget: Budget, share: Share, folder: Path
+) -> tuple[Manifest, MemoryPlan] | None:
+    """None if its code, once compiled, undoes the reason for choosing that share."""
+    try:
+        manifest, plan = write_build(budget.draft, folder, share.options)
+    except NoRoomError:
+        return None
+    takes_turns_in_vain = not share.buffering.overlaps and plan.l2.streams > share.plan.l2.streams
+    return None if takes_turns_in_vain else (manifest, plan)
 
 
 def _copy_sources(folder: Path) -> list[Path]:

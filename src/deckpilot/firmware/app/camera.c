@@ -88,11 +88,9 @@ static void advance(uint32_t now) {
         enter(CLOCKED, now, SETTLING_US);
     } else if (state == CLOCKED && himax_reset()) {
         enter(RESETTING, now, SETTLING_US);
-    } else if (state == RESETTING && start_sensor(now)) {
-        return;
     } else if (state == BLANKING) {
         await_frame(now);
-    } else {
+    } else if (state != RESETTING || !start_sensor(now)) {
         stop(now, state == STREAMING ? "camera FAILED: it answers but sends no frames"
                                      : "camera FAILED: no answer on I2C");
     }
