@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from deckpilot import geometry
+from deckpilot.choices import Camera
+from deckpilot.codegen.build import BuildOptions
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware import wire
 from deckpilot.firmware.build import APP, IMAGE_FILE, PORTS, build
@@ -92,6 +94,23 @@ def with_our_crop(messages):
 def test_the_self_test_passes(heard):
     lines = [message.rest.decode().strip() for message in heard if isinstance(message, Log)]
     assert lines[1:4] == [f"deckpilot: {stage} ok" for stage in ("clocks", "cluster", "self-test")]
+
+
+def test_a_colour_image_that_streams_passes_its_self_test(tmp_path, monkeypatch):
+    monkeypatch.setattr("deckpilot.firmware.config.UART_SPEAKS_UNASKED", True)
+    layers = [conv(16, 3, 1, 1), conv(64, 4, 8, 0), conv(96, 3, 4, 1)]
+    options = BuildOptions(l1_limit=24_000, l2_limit=80_000)
+    manifest, _ = build(random_network((3, 64, 64), layers), tmp_path, options, Camera.COLOUR)
+    assert "RAM" in {stage.output_memory for stage in manifest.stages}
+    stream = bytearray()
+
+    def answer(data):
+        stream.extend(data)
+        return None if b"self-test ok" in stream or b"FAILED" in stream else b""
+
+    frame = np.resize(STRIPES, gvsoc_deck.CAMERA_SIZE)
+    gvsoc_deck.talk_on_gvsoc((tmp_path / IMAGE_FILE).read_bytes(), [frame], answer, 120)
+    assert b"self-test ok" in stream
 
 
 def test_a_setting_sent_on_the_uart_is_answered(heard):
