@@ -1,42 +1,36 @@
 """Cycles are deterministic, so a slower compiler fails here."""
 
-import numpy as np
+from pathlib import Path
+
 import pytest
+from cycles import NETWORKS, network_of
 
 from deckpilot.codegen.build import build
 from deckpilot.evaluate.bench import Bench
-from deckpilot.evaluate.models import load_network
-from deckpilot.quantize.post_training import quantize
-from deckpilot.train.export import to_onnx
-from deckpilot.train.frontnet import Architecture, untrained
 
 ALLOWED_RISE = 1.02
+RECORDED = {
+    "MLPerf Tiny wake words": 356_074,
+    "MLPerf Tiny keywords": 191_595,
+    "MLPerf Tiny ResNet-8": 644_572,
+    "MLPerf Tiny autoencoder": 89_333,
+    "MobileNetV1 0.25-128": 1_096_802,
+    "MobileNetV1 1.0-128": 11_592_307,
+    "MobileNetV2 0.5-96": 2_571_319,
+    "Frontnet 160x32 with pitch": 652_184,
+    "Frontnet 160x16": 227_585,
+    "Frontnet 80x32": 203_394,
+    "PULP-DroNet": 2_097_930,
+    "PULP-DroNet, depthwise": 1_031_072,
+    "The shipped model": 1_150_257,
+}
 
 
-def cycles_of(network, folder):
-    build(network, folder)
-    bench = Bench(folder)
-    return bench.run(*bench.sample_inputs()).cycles
-
-
-@pytest.mark.parametrize(
-    ("architecture", "recorded"),
-    [
-        (Architecture("160x32", stateful=True), 688_496),
-        (Architecture("160x16"), 236_409),
-        (Architecture("80x32"), 203_394),
-    ],
-)
-def test_frontnets_are_no_slower(tmp_path, architecture, recorded):
-    shape = architecture.signature.image_shape
-    images = np.random.default_rng(0).integers(0, 256, (2, *shape), np.uint8)
-    network = quantize(to_onnx(untrained(architecture, seed=0)), images)
-    assert cycles_of(network, tmp_path) <= ALLOWED_RISE * recorded
-
-
-@pytest.mark.parametrize(
-    ("name", "recorded"), [("dronet", 2_235_632), ("dronet_depthwise", 1_143_612)]
-)
-def test_dronets_are_no_slower(shared, tmp_path, name, recorded):
-    network = load_network(shared / f"data/nemo/{name}.onnx")
-    assert cycles_of(network, tmp_path) <= ALLOWED_RISE * recorded
+@pytest.mark.parametrize("name", RECORDED)
+def test_it_is_no_slower(request, tmp_path, name):
+    source = NETWORKS[name].source
+    is_shared = isinstance(source, Path) and source.suffix
+    data = request.getfixturevalue("shared") / "data" if is_shared else None
+    build(network_of(source, data, roughly=True), tmp_path)
+    bench = Bench(tmp_path)
+    assert bench.run(*bench.sample_inputs()).cycles <= ALLOWED_RISE * RECORDED[name]

@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 
-from agreement import assert_build_agrees
+import random_operators
+from agreement import assert_all_agree, assert_build_agrees
 from commands import run, run_json
 from deckpilot.codegen.build import BuildOptions, Draft
 from deckpilot.codegen.manifest import WEIGHTS_FILE
 from deckpilot.evaluate.bench import Bench
 from networks import conv, hard_images, random_network
+from random_graphs import Builder
 
 SHAPE = (1, 64, 64)
 CASES = {  # the layers, and the L2 that they get
@@ -54,6 +56,21 @@ def test_one_wrong_bit_in_flash_stops_the_start(built, place):
     simulator.write_flash(0, bytes(damaged))
     simulator.run()
     assert (simulator.exit_status, simulator.console) == (1, "")
+
+
+def test_dense_results_survive_the_weights_that_stream_after_them(tmp_path):
+    builder = Builder(0, (1, 12, 12))
+    tensors = [0]
+    for channels in (23, 293, 283, 19):
+        tensors.append(
+            random_operators.conv(
+                builder, tensors[-1], random_operators.POINT, channels, depthwise=False
+            )
+        )
+    network = builder.network([tensors[1], tensors[-1]])
+    manifest = assert_all_agree(network, tmp_path, l2_limit=100_000)
+    assert network.is_dense
+    assert any(stage.streamed_bytes >= stage.weight_bytes > 0 for stage in manifest.stages[2:])
 
 
 def test_memory_gives_way_in_order():

@@ -45,6 +45,26 @@ def test_special_convolutions_at_the_edges_of_their_tile(name, tmp_path):
     assert_all_agree(network, tmp_path)
 
 
+def test_depthwise_windows_that_pass_a_word_of_rows(tmp_path):
+    builder, ends = Builder(2, (2, 14, 11)), []
+    source = conv(builder, 0, POINT, 7)
+    for rows, stride, top, bottom in [
+        (5, 1, 2, 2),
+        (5, 2, 2, 2),
+        (5, 2, 1, 2),
+        (6, 2, 0, 1),
+        (7, 3, 3, 0),
+        (7, 1, 3, 3),
+        (9, 1, 4, 4),
+    ]:
+        window = Window((rows, 2), (stride, stride), Padding(top, 1, bottom, 0))
+        ends.append(head(builder, conv(builder, source, window, depthwise=True)))
+    network = builder.network(ends)
+    kernels = [stage.kernel for stage in lower(network) if stage.kernel.NAME == "depthwise"]
+    assert [kernel.leaving_rows for kernel in kernels] == [1, 1, 1, 2, 3, 0, 1]
+    assert_all_agree(network, tmp_path)
+
+
 @pytest.mark.parametrize("kernel", GENERAL, ids=lambda kernel: kernel.NAME)
 def test_at_the_edges_of_the_tile(kernel, tmp_path):
     """One network holds them all, side by side, since compiling takes the time."""

@@ -1,7 +1,9 @@
 """Placing buffers in one memory, so that those alive at the same time never overlap."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import accumulate
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,8 @@ def place(
         free_from = max(free_from, end)
     if not gaps:
         return None
-    return replace(buffer, offset=gaps[-1][1] - buffer.size if high else gaps[0][0])
+    offset = gaps[-1][1] - buffer.size if high else gaps[0][0]
+    return Buffer(buffer.size, buffer.born, buffer.last_used, offset)
 
 
 def compact(buffers: Sequence[Buffer]) -> dict[Buffer, int]:
@@ -43,12 +46,18 @@ def compact(buffers: Sequence[Buffer]) -> dict[Buffer, int]:
     return offsets
 
 
+def loads(buffers: Sequence[Buffer]) -> list[int]:
+    """The bytes that are alive at each moment from 0 on."""
+    changes = [0] * (max((buffer.last_used for buffer in buffers), default=0) + 2)
+    for buffer in buffers:
+        changes[buffer.born] += buffer.size
+        changes[buffer.last_used + 1] -= buffer.size
+    return list(accumulate(changes))
+
+
 def pack(buffers: Sequence[Buffer]) -> list[Buffer]:
     """The buffers with offsets, in as little memory as a few strategies find."""
-    peak = max(
-        (sum(o.size for o in buffers if o.born <= b.born <= o.last_used) for b in buffers),
-        default=0,
-    )
+    peak = max(loads(buffers))
     in_order, ample = range(len(buffers)), sum(buffer.size for buffer in buffers)
     # Taking turns at the two ends suits a chain perfectly; largest first suits the rest.
     strategies = (
@@ -56,10 +65,14 @@ def pack(buffers: Sequence[Buffer]) -> list[Buffer]:
         (sorted(in_order, key=lambda n: -buffers[n].size), ample, False),
     )
     for order, capacity, alternate in strategies:
-        placed: dict[int, Buffer] = {}
+        placed, alive = dict[int, Buffer](), defaultdict[int, list[Buffer]](list)
         for n in order:
-            if found := place(buffers[n], placed.values(), capacity, high=alternate and n % 2 == 1):
+            life = range(buffers[n].born, buffers[n].last_used + 1)
+            others = {id(other): other for moment in life for other in alive[moment]}.values()
+            if found := place(buffers[n], others, capacity, high=alternate and n % 2 == 1):
                 placed[n] = found
+                for moment in life:
+                    alive[moment].append(found)
         if len(placed) == len(buffers):
             break
     return [placed[n] for n in in_order]

@@ -3,12 +3,14 @@
 It works down a strip of columns. A register holds each input column's last four rows, and one
 shuffle moves the next row in. So a 3x3 window takes three dot products, and no value is loaded
 twice. Padding is columns that are left out, and zeros that are moved in.
+
+A fifth row needs no second register: its products are taken before it is moved out.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import groupby, pairwise, product
+from itertools import cycle, groupby, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +41,20 @@ class Strip(NamedTuple):
         return sorted({column for output in self.outputs for _, column in output})
 
 
+class Room(NamedTuple):
+    """The registers for one channel of a strip."""
+
+    free: int
+    per_column: int
+    per_output: int
+    most_columns: int
+
+    def holds(self, strip: Strip) -> bool:
+        columns = len(strip.columns)
+        needed = columns * self.per_column + len(strip.outputs) * self.per_output
+        return needed <= self.free and columns <= self.most_columns
+
+
 @dataclass(frozen=True)
 class DepthwiseKernel(Kernel):
     layer: Conv[Requant]
@@ -58,10 +74,13 @@ typedef void depthwise_fn(const uint8_t *input, const uint8_t *taps, uint8_t *ou
  * different banks. Early rows come before the first output's own, and late outputs reach into the
  * padding. */
 INLINE void depthwise_item(const stage_t *stage, const step_t *step, int turn, int core,
-                           depthwise_fn *kernel, int unit, unsigned row_shares, int first_late) {
+                           depthwise_fn *kernel, int unit, int all_units, unsigned row_shares,
+                           int first_late) {
     const tensor_t *input = &stage->inputs[0];
     const range_t rows = share(step->rows.count, row_shares, core % row_shares);
-    const unsigned cores = GAP8_CORES / row_shares, all = step->groups.count * GROUP / unit;
+    const unsigned cores = GAP8_CORES / row_shares;
+    const unsigned all =
+        smaller(step->groups.count * GROUP / unit, all_units - step->groups.first * GROUP / unit);
     const unsigned words = step->groups.count / cores;
     const unsigned quarter = words > 1 ? (words / 4 | 1) * GROUP / unit : 1;
     const unsigned at_first = smaller(all, cores * quarter);
@@ -100,7 +119,7 @@ INLINE void depthwise_item(const stage_t *stage, const step_t *step, int turn, i
             kernel
             for kernel in self._cuts
             if kernel.row_shares <= band_rows
-            and (kernel.row_shares == 1 or tile_groups * GROUP // kernel.unit % CORES)
+            and (kernel.row_shares == 1 or kernel.units_of(tile_groups) % CORES)
         ]
 
     @cached_property
@@ -129,11 +148,28 @@ INLINE void depthwise_item(const stage_t *stage, const step_t *step, int turn, i
     @property
     def arguments(self) -> dict[str, object]:
         first_late = self.output.shape.height - self.late[0]
-        return {"unit": self.unit, "row_shares": self.row_shares, "first_late": first_late}
+        units = {"unit": self.unit, "all_units": self.units_of(self.groups)}
+        return units | {"row_shares": self.row_shares, "first_late": first_late}
+
+    def units_of(self, groups: int) -> int:
+        """Bytes that only fill a pixel up are left out."""
+        return ceil_div(min(groups * GROUP, self.output.shape.channels), self.unit)
+
+    @property
+    def leaving_rows(self) -> int:
+        """Those of a window that are multiplied before its last rows move in."""
+        window = self.layer.window
+        words, rest = divmod(window.size[0], WORD)
+        return rest if words and rest <= window.stride[0] <= WORD else 0
 
     @property
     def depth(self) -> int:
         """The words that hold a window's column."""
+        return ceil_div(self.layer.window.size[0] - self.leaving_rows, WORD)
+
+    @property
+    def weight_words(self) -> int:
+        """Of a window's column."""
         return ceil_div(self.layer.window.size[0], WORD)
 
     @property
@@ -156,22 +192,23 @@ INLINE void depthwise_item(const stage_t *stage, const step_t *step, int turn, i
     def strips(self) -> list[tuple[Strip, int]]:
         """Each kind from left to right, and how often it comes. None if registers are short."""
         window = self.layer.window
-        held = self.unit * (self.depth * window.size[1] + self.requantiser.way + 1)
-        room = (REGISTERS - 2 - self.temporaries - held) // (self.unit * self.depth)
-        return _strips(
-            window, self.input.shape.width, self.output.shape.width, min(room, self.most_columns)
-        )
+        held = self.unit * (self.weight_words * window.size[1] + self.requantiser.way + 1)
+        free = (REGISTERS - 2 - self.temporaries - held) // self.unit
+        room = Room(free, self.depth, bool(self.leaving_rows), self.most_columns)
+        return _strips(window, self.input.shape.width, self.output.shape.width, room)
 
     def weights(self) -> bytes:
         """For each channel: each column of taps, with the last row on top; then requantisation."""
         columns = self.layer.weights[:, 0].swapaxes(1, 2)[..., ::-1]
-        taps = pad_axis(columns, 2, WORD * self.depth)[..., ::-1].reshape(len(columns), -1)
-        channels = np.hstack([taps, self.requantiser.table.view(np.int8)])
+        taps = pad_axis(columns, 2, WORD * self.weight_words)[..., ::-1].copy()
+        if self.leaving_rows:
+            taps[..., :WORD] = np.roll(taps[..., :WORD], self.layer.window.stride[0], axis=2)
+        channels = np.hstack([taps.reshape(len(taps), -1), self.requantiser.table.view(np.int8)])
         return pad_axis(channels, 0, self.output.pixel_bytes).tobytes()
 
     def item_cycles(self, input_rows: tuple[int, ...], groups: int, parts: int) -> list[int]:
         (fixed, per_row), cores = self._unit_cycles, CORES // self.row_shares
-        units, words = groups * GROUP // self.unit, groups // cores
+        units, words = self.units_of(groups), groups // cores
         at_first = min(units, cores * ((words // 4 | 1) * GROUP // self.unit if words > 1 else 1))
         shares = (
             (len(share(len(input_rows), self.row_shares, part)), len(share(total, cores, place)))
@@ -199,15 +236,15 @@ INLINE void depthwise_item(const stage_t *stage, const step_t *step, int turn, i
 
     def _summing(self, strip: Strip) -> int:
         ending = self.requantiser.instructions + self.requantiser.has_offset + 1
-        return self.unit * sum(self.depth * len(taps) + ending for taps in strip.outputs)
+        return self.unit * sum(self.weight_words * len(taps) + ending for taps in strip.outputs)
 
     def assembly(self, name: str) -> str:
         return _DepthwiseWriter(self, name).text()
 
 
 @cache
-def _strips(window: Window, inputs: int, outputs: int, room: int) -> list[tuple[Strip, int]]:
-    """The fewest in which each reads at most `room` columns."""
+def _strips(window: Window, inputs: int, outputs: int, room: Room) -> list[tuple[Strip, int]]:
+    """The fewest for which there is room."""
     stride, gap = window.stride[1], window.dilation[1]
 
     def strip(first: int, count: int) -> Strip:
@@ -215,11 +252,11 @@ def _strips(window: Window, inputs: int, outputs: int, room: int) -> list[tuple[
         seen = ([(tap, n * stride + tap * gap) for tap in taps] for n in range(count))
         return Strip(tuple(tuple(t for t in ts if 0 <= origin + t[1] < inputs) for ts in seen))
 
-    for width in range(min(room, outputs), 0, -1):
+    for width in range(min(room.free, outputs), 0, -1):
         count = ceil_div(outputs, width)
         sizes = [outputs // count + (n < outputs % count) for n in range(count)]
         strips = [strip(sum(sizes[:n]), size) for n, size in enumerate(sizes)]
-        if all(len(one.columns) <= room and all(one.outputs) for one in strips):
+        if all(room.holds(one) and all(one.outputs) for one in strips):
             return [(one, len(list(run))) for one, run in groupby(strips)]
     return []
 
@@ -237,7 +274,10 @@ class _DepthwiseWriter:
         self.picks = code.registers(*(f"pick{c}" for c in channels))
         taps = range(kernel.layer.window.size[1])
         self.weights = [
-            [code.registers(*(f"weight{c}_{tap}_{word}" for word in words)) for tap in taps]
+            [
+                code.registers(*(f"weight{c}_{tap}_{n}" for n in range(kernel.weight_words)))
+                for tap in taps
+            ]
             for c in channels
         ]
         self.factors = [
@@ -248,6 +288,8 @@ class _DepthwiseWriter:
             [code.registers(*(f"column{n}_{c}_{word}" for word in words)) for c in channels]
             for n in range(max(len(strip.columns) for strip, _ in kernel.strips))
         ]
+        most = max(len(self.places(strip)) for strip, _ in kernel.strips)
+        self.sums = code.registers(*(f"sum{n}" for n in range(most if kernel.leaving_rows else 0)))
 
     def text(self) -> str:
         code, kernel, (value, pointer, *_) = self.code, self.kernel, self.spare
@@ -317,6 +359,7 @@ class _DepthwiseWriter:
             code.emit("lw", self.spare[1], code.slot("LATE"))
             code.emit("sw", self.spare[1], code.slot("LATE_LEFT"))
         with code.loop_if_any(0, count, f"{label}_late"):
+            self.begin_sums(strip)
             for _ in range(window.stride[0]):
                 self.move_in_row(strip)
             code.label(f"{label}_sums")
@@ -326,6 +369,7 @@ class _DepthwiseWriter:
             code.emit("beqz", count, code.local(f"{label}_done"))
             code.emit("addi", count, count, -1)
             code.emit("sw", count, code.slot("LATE_LEFT"))
+            self.begin_sums(strip)
             for row in range(window.stride[0]):
                 (self.move_in_row if row < real_rows else self.move_in_zeros)(strip)
             code.emit("j", code.local(f"{label}_sums"))
@@ -367,26 +411,29 @@ class _DepthwiseWriter:
         for older, newer in pairwise(words):
             self.code.emit("pv_shuffle2_b", older, newer, self.picks[0])
 
+    def multiply(
+        self, strip: Strip, place: tuple[int, int], total: str, words: slice, *, adds: bool
+    ) -> None:
+        """By some words of each column of taps, from the columns' oldest word on."""
+        output, channel = place
+        for tap, column in strip.outputs[output]:
+            held = self.columns[strip.columns.index(column)][channel]
+            for pair in zip(held, self.weights[channel][tap][words], strict=False):
+                self.code.emit(self.kernel.input.dot_product(adds=adds), total, *pair)
+                adds = True
+
+    def begin_sums(self, strip: Strip) -> None:
+        for total, place in zip(self.sums, self.places(strip), strict=False):
+            self.multiply(strip, place, total, slice(1), adds=False)
+
     def add_up(self, strip: Strip) -> None:
         """Two outputs at a time, so that a product is never used at once."""
-        code, kernel, walk, places = self.code, self.kernel, self.storing(strip), self.places(strip)
-        for first in range(0, len(places), 2):
-            sums = []
-            for total, (output, channel) in zip(
-                self.spare, places[first : first + 2], strict=False
-            ):
-                pairs = [
-                    pair
-                    for tap, column in strip.outputs[output]
-                    for pair in zip(
-                        self.columns[strip.columns.index(column)][channel],
-                        self.weights[channel][tap],
-                        strict=True,
-                    )
-                ]
-                for n, pair in enumerate(pairs):
-                    code.emit(kernel.input.dot_product(adds=n > 0), total, *pair)
-                sums.append((total, self.factors[channel]))
-            kernel.requantiser.emit(code, sums, self.spare[-1])
-            for total, _ in sums:
+        kernel, walk, places = self.kernel, self.storing(strip), self.places(strip)
+        totals = list(zip(self.sums or cycle(self.spare[:2]), places, strict=False))
+        for pair in (totals[first : first + 2] for first in range(0, len(totals), 2)):
+            for total, place in pair:
+                self.multiply(strip, place, total, slice(-kernel.depth, None), adds=bool(self.sums))
+            sums = [(total, self.factors[channel]) for total, (_, channel) in pair]
+            kernel.requantiser.emit(self.code, sums, self.spare[-1])
+            for total, _ in pair:
                 walk.access("sb", total)

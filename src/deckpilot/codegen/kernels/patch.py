@@ -16,7 +16,7 @@ from deckpilot.codegen.kernels.assembler import IMMEDIATE_MAX, REGISTERS, Routin
 from deckpilot.codegen.kernels.conv import ConvKernel
 from deckpilot.codegen.kernels.kernel import Kernel, Reach, Site
 from deckpilot.codegen.kernels.requant import Requantiser, Way
-from deckpilot.codegen.layout import WORD, ceil_div, pad_axis
+from deckpilot.codegen.layout import WORD, ceil_div
 from deckpilot.gap8.chip import CORES
 from deckpilot.graph.ops.conv import Conv
 from deckpilot.graph.ops.operator import Operator
@@ -143,8 +143,7 @@ INLINE void patch_item(const stage_t *stage, const step_t *step, int run, int co
         rows = conv.weights.transpose(0, 2, 3, 1).reshape(len(conv.weights), -1, self._run_bytes)
         zeros = np.zeros(len(rows), np.int8)
         taps = [rows[:, *tap] if tap else zeros for word in self._products for tap in word]
-        channels = np.hstack([np.stack(taps, axis=1), self.requantiser.table.view(np.int8)])
-        return pad_axis(channels, 0, self.output.pixel_bytes).tobytes()
+        return np.hstack([np.stack(taps, axis=1), self.requantiser.table.view(np.int8)]).tobytes()
 
     def item_cycles(self, input_rows: tuple[int, ...], groups: int, parts: int) -> list[int]:
         count = len(input_rows) * ceil_div(self.output.shape.width, self.block_pixels)
@@ -152,7 +151,7 @@ INLINE void patch_item(const stage_t *stage, const step_t *step, int run, int co
         dots = sum(map(len, self._products.values())) * columns
         ending = self.block_pixels * (requantiser.instructions + requantiser.has_offset)
         channel = dots + len(self._products) + rows * columns + requantiser.way + ending
-        block = 5 + 2 * len(self._words) * columns + channel * self.output.pixel_bytes
+        block = 5 + 2 * len(self._words) * columns + channel * self.output.shape.channels
         return [
             (60 * ceil_div(len(input_rows), CORES) + ceil_div(count, CORES) * block) // _RUNS
         ] * (_RUNS * parts)
@@ -205,11 +204,12 @@ INLINE void patch_item(const stage_t *stage, const step_t *step, int run, int co
             for index in range(len(self._words))
         ]
         scratch, pixel_bytes = sums[0][0], self.output.pixel_bytes
+        channels = self.output.shape.channels
         with code.loop(1, weights[0]):  # the fourth argument
             self._gather(code, source, patch, [*weights, scratch])
             if extra:
                 code.emit("sw", source, code.slot("INPUT"))
-            with code.repeat(pixel_bytes, scratch):
+            with code.repeat(channels, scratch):
                 words = self._multiply(code, taps, weights, patch, sums)
                 totals, spare = self._combine(code, [total for row in sums for total in row])
                 *words, partial = *words, *[*extra, *spare, ""][: self.requantiser.way - 1]
@@ -224,7 +224,7 @@ INLINE void patch_item(const stage_t *stage, const step_t *step, int run, int co
                 code.store_next("sb", totals[0], output, 1)
             if extra:
                 code.emit("lw", source, code.slot("INPUT"))
-            code.add_constant(output, (self.block_pixels - 1) * pixel_bytes)
+            code.add_constant(output, self.block_pixels * pixel_bytes - channels)
             code.add_constant(taps, -len(self.weights()), scratch)
             step = self.block_pixels * self.window.stride[1] * self.input.pixel_bytes
             code.add_constant(source, step, scratch)

@@ -1,17 +1,21 @@
-"""A 1x1 convolution. Its band is one long row of pixels, so that narrow maps fill their blocks."""
+"""A 1x1 convolution. Its band is one long row of pixels, so that narrow maps fill their blocks.
+
+With few input channels, a group's weights stay in registers and the pixels pass one by one.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, product
 from math import gcd
 
 import numpy as np
 
 from deckpilot.codegen.kernels import blocks
-from deckpilot.codegen.kernels.assembler import Routine
+from deckpilot.codegen.kernels.assembler import REGISTERS, Routine
 from deckpilot.codegen.kernels.blocks import BLOCK_PIXELS, BlockWriter, Products
 from deckpilot.codegen.kernels.kernel import Kernel, Site
-from deckpilot.codegen.kernels.requant import Requantiser
+from deckpilot.codegen.kernels.requant import Requantiser, store_packed
 from deckpilot.codegen.layout import GROUP, WORD, ceil_div, pad_axis, share
 from deckpilot.gap8.chip import CORES
 from deckpilot.graph.ops.conv import Conv
@@ -77,7 +81,7 @@ INLINE void pointwise_item(const stage_t *stage, const step_t *step, int part, i
         parts = {fewest, 2 * fewest} if fewest * tile_groups == CORES else {fewest}
         return [
             replace(self, block_pixels=n, has_short_blocks=any(c % n for c in counts), parts=part)
-            for n in possible[:2]
+            for n in ([1] if self._holds_weights else possible[:2])
             for part in sorted({min(part, ceil_div(counts[0], n)) for part in parts})
         ]
 
@@ -119,6 +123,8 @@ INLINE void pointwise_item(const stage_t *stage, const step_t *step, int part, i
     @cached_property
     def _block_cycles(self) -> list[int]:
         words = self.input.pixel_bytes // WORD
+        if self._holds_weights and self.requantiser:
+            return [0, (GROUP + 1) * words + GROUP * self.requantiser.instructions + 3]
         return [
             _BLOCK_CYCLES
             + words * (GROUP + (GROUP + 1) * pixels)
@@ -126,6 +132,13 @@ INLINE void pointwise_item(const stage_t *stage, const step_t *step, int part, i
             + blocks.finishing_cycles(self.requantiser, pixels)
             for pixels in (self.block_pixels - 1, self.block_pixels)
         ]
+
+    @property
+    def _holds_weights(self) -> bool:
+        if not self.requantiser or self._has_offset or self.output.shape[1:] == (1, 1):
+            return False
+        words = self.input.pixel_bytes // WORD
+        return GROUP * (words + self.requantiser.way + 1) + words + 2 <= REGISTERS
 
     @property
     def _has_offset(self) -> bool:
@@ -138,6 +151,8 @@ INLINE void pointwise_item(const stage_t *stage, const step_t *step, int part, i
 
     def assembly(self, name: str) -> str:
         purpose = "(input, taps, output, whole blocks, short blocks): four channels of each pixel."
+        if self._holds_weights and self.requantiser:
+            return self._pixel_by_pixel(Routine(name, purpose), self.requantiser)
         code = Routine(name, purpose, ("OUTPUT", "SHORT_BLOCKS"))
         writer = BlockWriter(code, (self.input, self.output), self.requantiser, self.block_pixels)
         output, whole, short = writer.pixel[:3]
@@ -148,6 +163,28 @@ INLINE void pointwise_item(const stage_t *stage, const step_t *step, int part, i
         if self.has_short_blocks:
             code.emit("lw", short, code.slot("SHORT_BLOCKS"))
             self._write_blocks(writer, self.block_pixels - 1, short, at)
+        return code.text()
+
+    def _pixel_by_pixel(self, code: Routine, requantiser: Requantiser) -> str:
+        channels, words = range(GROUP), range(self.input.pixel_bytes // WORD)
+        # Two of the sums arrive as arguments.
+        source, taps, output, count = code.registers("input", "sum0", "output", "sum1")
+        sums = [taps, count, *code.registers("sum2", "sum3")]
+        pixel = code.registers(*(f"pixel{word}" for word in words))
+        factors = [
+            code.registers(*(f"factor{c}_{n}" for n in range(requantiser.way))) for c in channels
+        ]
+        weights = [code.registers(*(f"weight{c}_{word}" for c in channels)) for word in words]
+        for place, register in enumerate(chain(*factors, *weights)):
+            code.emit("lw", register, f"{WORD * place - self._table_bytes}({taps})")
+        with code.loop_if_any(0, count, "done"):
+            for register in pixel:
+                code.load_next("lw", register, source)
+            for word, channel in product(words, channels):
+                dot = self.input.dot_product(adds=word > 0)
+                code.emit(dot, sums[channel], pixel[word], weights[word][channel])
+            requantiser.emit(code, list(zip(sums, factors, strict=True)), "")
+            store_packed(code, sums, output, self.output.pixel_bytes)
         return code.text()
 
     def _write_blocks(self, writer: BlockWriter, pixels: int, count: str, at: int) -> int:

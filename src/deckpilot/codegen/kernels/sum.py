@@ -8,7 +8,7 @@ import numpy as np
 from deckpilot.codegen.kernels.assembler import Routine
 from deckpilot.codegen.kernels.kernel import Kernel, Site
 from deckpilot.codegen.kernels.requant import clip_mnemonic, store_packed
-from deckpilot.codegen.layout import GROUP, WORD, ceil_div, pad_axis
+from deckpilot.codegen.layout import GROUP, WORD, pad_axis
 from deckpilot.graph.ops.sum import Sum
 from deckpilot.graph.requant import Requant
 from deckpilot.graph.tensor import UNSIGNED, WIDE
@@ -23,11 +23,13 @@ class SumKernel(Kernel):
 typedef uint32_t sum_fn(const uint8_t *input, const uint8_t *table, uint8_t *output,
                         const uint8_t *addend, int groups);
 
-/* A share of one row's channels. Each has its bytes of a wide row's last word. */
+/* A share of one row's channels; the cores take turns at the larger ones. Each has its bytes of a
+ * wide row's last word. */
 INLINE void sum_item(const stage_t *stage, const step_t *step, int row, int part, sum_fn *kernel,
                      int addend) {
     const int row_groups = stage->output.pixel_bytes / 4, own_row = step->rows.first + row;
-    const range_t groups = share(row_groups, stage->row_parts, part);
+    const unsigned turn = (part + row / 2u) % stage->row_parts;
+    const range_t groups = share(row_groups, stage->row_parts, turn);
     const int channel = 4 * groups.first;
     uint8_t *output = output_row(stage, step, row);
     const bool has_excess =
@@ -58,8 +60,7 @@ INLINE void sum_item(const stage_t *stage, const step_t *step, int row, int part
     def item_cycles(self, input_rows: tuple[int, ...], groups: int, parts: int) -> list[int]:
         pixel = 11 + sum(8 + 8 * one.is_wide for one in self.inputs) + 12 * self.output.is_wide
         group = 20 + self.output.shape.width * pixel
-        own_groups = ceil_div(self.output.pixel_bytes // GROUP, parts)
-        return [70 + own_groups * group] * len(input_rows) * parts
+        return [70 + self.output.pixel_bytes // GROUP * group // parts] * len(input_rows) * parts
 
     def assembly(self, name: str) -> str:
         code = Routine(

@@ -84,7 +84,8 @@ def plan_chunks(
 ) -> ChunkPlan:
     """A stage's weights stay in L2 for all of its bands if they can, and else come for each."""
     ticks, chunks, streams = first_ticks(stages), list[Chunk](), {}
-    lives = [Buffer(b.size, ticks[b.born], ticks[b.last_used + 1] - 1, b.offset) for b in maps]
+    ends = [*ticks[1:], ticks[-1] + 1]  # dense results outlast the stages
+    lives = [Buffer(b.size, ticks[b.born], ends[b.last_used] - 1, b.offset) for b in maps]
     pages = _Pages(room, lives)
     for index in streamed:
         planned = stages[index]

@@ -7,7 +7,7 @@ passes its bands through two slots in L2.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from deckpilot.codegen.arena import Buffer, pack
+from deckpilot.codegen.arena import Buffer, loads, pack
 from deckpilot.codegen.plan.l1 import StagePlan, last_readers
 from deckpilot.codegen.stages import THE_IMAGE
 
@@ -54,12 +54,9 @@ def place_maps(
     moved, tried = set[int](), list[Maps]()
     while True:
         tried.append(maps := _placed(stages, tensors, moved, reserved, image))
-        loads = [
-            sum(b.size for b in (*maps.l2_buffers, *reserved) if b.born <= n <= b.last_used)
-            for n in range(len(stages))
-        ]
+        used = loads([*maps.l2_buffers, *reserved])
         movable = [
-            (max(loads[buffer.born : buffer.last_used + 1]), buffer.size, n)
+            (max(used[buffer.born : buffer.last_used + 1]), buffer.size, n)
             for n, buffer in maps.in_l2.items()
             if not stages[n].tiling.stage.is_result
         ]
