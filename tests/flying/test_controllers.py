@@ -148,14 +148,15 @@ def test_no_controller_gets_past_the_pilot(answers, period, ending, roam, fence,
 
 
 def test_the_follower_flies_through_the_same_interface():
-    flight = rehearse(deckpilot.Follow(distance=1.8), scenario="stand", duration=6)
+    follow = deckpilot.Follow(distance=1.8)
+    flight = rehearse(follow, scenario="stand", duration=6)
     assert flight.reason == "the time is up"
     path = flight.trajectory
     last = np.flatnonzero(np.equal(path.phase, "following"))[-1]
     assert (path.distance[last], path.height_above_head[last]) == pytest.approx(
         (1.8, -0.8), abs=0.1
     )
-    ending = rehearse(deckpilot.Follow, scenario="approach").reason
+    ending = rehearse(follow, scenario="approach").reason  # the same object flies again
     assert ending == "the controller ended it: somebody came too near"
 
 

@@ -26,6 +26,10 @@ class Avoid:
     def __post_init__(self) -> None:
         self._forward = self._turn = self._time = 0.0
 
+    def prepare(self, now: Observation) -> None:
+        """Each flight starts afresh."""
+        self.__post_init__()
+
     def __call__(self, now: Observation) -> Velocity:
         steering, collision = now.output.clip((-1, 0), 1).tolist()
         share, self._time = 1 - math.exp((self._time - now.time) / self.lag), now.time

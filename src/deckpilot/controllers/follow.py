@@ -7,6 +7,7 @@ from deckpilot.firmware.messages import Prediction, Trait
 from deckpilot.firmware.native import micros
 from deckpilot.firmware.pilot.binding import DroneState, Phase, Pilot, Positioning
 from deckpilot.geometry import turned
+from deckpilot.graph.signature import POSE
 
 _NEVER_LOW_VOLTS = 9.0
 _STEPS_TO_TAKE_OFF = 3
@@ -23,15 +24,18 @@ class Follow:
             distance=distance, height_offset=height_offset, duration=0, fence=30, ceiling=4
         )
         self._crew: tuple[Pilot, Follower] | None = None
+        self._clock = 0.0
 
     def prepare(self, now: Observation) -> None:
         self(now)
 
     def __call__(self, now: Observation) -> Answer:
-        if is_new := self._crew is None:
+        if len(now.output) != len(POSE) + 1:
+            return Land("following needs a pose and a presence output")
+        is_new, self._clock = self._crew is None or now.clock < self._clock, now.clock
+        if is_new or not self._crew:
             pilot = Pilot(self._settings, now.clock)
-            traits = Trait.PRESENCE * (len(now.output) > 4)
-            self._crew = pilot, Follower(pilot, self._settings, traits, now.clock - now.age)
+            self._crew = pilot, Follower(pilot, self._settings, Trait.PRESENCE, now.clock - now.age)
         pilot, follower = self._crew
         where = now.position, now.yaw, now.pitch, now.roll
         pilot.observe(

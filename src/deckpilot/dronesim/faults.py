@@ -73,9 +73,15 @@ def corrupted(message: Message, failures: set[Failure], random: Random) -> Messa
 
 
 class FillingLog(FlightLog):
-    """Once the disk is full, a write stores half of its bytes and fails."""
+    """Once the disk is full, a write stores half of its bytes and fails.
 
-    def __init__(self, path: Path, is_full: Callable[[], bool], tap: Tap | None = None) -> None:
+    A log that is not to be `kept` gets only enough rows to find the disk full.
+    """
+
+    def __init__(
+        self, path: Path, is_full: Callable[[], bool], tap: Tap | None, *, kept: bool
+    ) -> None:
+        self._is_kept = kept
         super().__init__(path, tap)
         write = self._file.write
 
@@ -86,6 +92,10 @@ class FillingLog(FlightLog):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
         self._file.write = write_while_there_is_room  # type: ignore[method-assign, assignment]
+
+    def _record(self, time: float, kind: str, values: Sequence[float], name: str = "") -> None:
+        if self._is_kept or self._is_flush_due(time):
+            super()._record(time, kind, values, name)
 
     def _later(self, job: Callable[[], None]) -> None:
         job()  # at once, since a thread would not keep to simulated time

@@ -166,7 +166,7 @@ def simulate(
     with ExitStack() as stack:
         file = log or Path(stack.enter_context(tempfile.TemporaryDirectory()), "flight.csv")
         flight_log = stack.enter_context(
-            FillingLog(file, lambda: Failure.FULL_DISK in rig.failures, tap)
+            FillingLog(file, lambda: Failure.FULL_DISK in rig.failures, tap, kept=bool(log))
         )
         thread = stack.enter_context(running(controller))
         truth = Truth(world, flight_log.record, world.time)

@@ -130,6 +130,8 @@ class _Flight:
             if deck.status and deck.has_crop and (deck.has_settled_names or not needs_names):
                 return deck.status
             self.drone.next_state(_TICK_SECONDS)
+        if self.interrupts.land:
+            raise DeckpilotError("it was asked to stop before the take-off, so nothing flew")
         raise DeckpilotError("the deck did not answer, so nothing flew; run `deckpilot doctor`")
 
     def _fly(self, exchange: Callable[[DroneState | None], None]) -> Ending:

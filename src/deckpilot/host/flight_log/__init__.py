@@ -160,6 +160,9 @@ class FlightLog:
         ]
         self._add(time, kind, cells, name)
 
+    def _is_flush_due(self, time: float) -> bool:
+        return time - self._flushed > _FLUSH_SECONDS
+
     def _flush(self) -> None:
         data = self._rows.getvalue().encode(errors="replace")
         self._rows.seek(0)
@@ -188,6 +191,6 @@ class FlightLog:
         if name := " ".join(name.split()):
             row[-1] = f"_{name}" if name[0] in "=+-@" else name  # or a spreadsheet would compute it
         self._writer.writerow(row)
-        if kind == "event" or time - self._flushed > _FLUSH_SECONDS:
+        if kind == "event" or self._is_flush_due(time):
             self._flushed = time
             self._flush()
