@@ -82,9 +82,11 @@ def measure(separate=True, controller="follow", live=False, frozen=False):
     with tempfile.TemporaryDirectory() as folder:
         links = {"uri": uri, "deck": deck_address if separate else None}
         log = Path(folder, "flight.csv")
-        deckpilot.fly("default", controller, **links, log=log, live=live, duration=SECONDS)
+        flight = deckpilot.fly("default", controller, **links, log=log, live=live, duration=SECONDS)
     for view in views:
         view.close()
+    if flight.reason != "the time is up":
+        sys.exit(f"the flight ended {flight.ended}: {flight.reason}")
     stop.set()
     delays = np.array(ours.recv()) * 1000
     process.join()
@@ -106,6 +108,7 @@ def main():
         delays = measure(**CASES[name])
         median, slow = np.percentile(delays, (50, 99))
         print(f"{name}: {len(delays)} samples, median {median:.2f} ms, 99% within {slow:.2f} ms")
+        sys.stdout.flush()
         worst = max(worst, slow)
     print(f"load {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
     if worst > TARGET_MS:

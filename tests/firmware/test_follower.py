@@ -80,6 +80,13 @@ def test_a_range_that_is_overstated_throughout_is_corrected_on_the_way_up(scale,
     assert rig.distance == pytest.approx(distance, abs=0.05)
 
 
+def test_without_a_climb_to_measure_by_the_range_is_believed():
+    rig = Rig(head=(3, 0, 1.15))
+    rig.see = lambda pose: (pose, len(rig.path) > 200)
+    assert rig.run(10) is Phase.FOLLOWING
+    assert rig.distance == pytest.approx(2, abs=0.02)
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
     [

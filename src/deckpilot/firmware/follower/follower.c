@@ -212,10 +212,12 @@ static const char *reason_to_land(const follower_t *follower, const pilot_t *pil
     return NULL;
 }
 
-/* Once, when the first climb is over and before the drone sets off. */
-static void adopt_scale(follower_t *follower, const pose_t *drone) {
+/* Once, when the first climb is over and before the drone sets off. The paper's protocol, which
+ * circles at eye height, scores the model's own range. */
+static void adopt_scale(follower_t *follower, const pilot_t *pilot, const pose_t *drone) {
+    const bool is_papers = pilot->settings.roam && follower->settings.height_offset >= 0;
     follower->has_scale = true;
-    follower->scale = scale_found(&follower->survey);
+    follower->scale = is_papers ? 1 : scale_found(&follower->survey);
     track_shrink(&follower->person, drone->position, follower->scale);
     follower->candidate.sightings = 0;
 }
@@ -236,7 +238,7 @@ void follower_wish(follower_t *follower, pilot_t *pilot, uint32_t now) {
     follower->is_looking =
         !pilot->settings.roam && seconds_between(follower->waited_low, now) < LOOKING;
     if (drone && !follower->has_scale && !follower->is_looking && pilot->state == PILOT_FOLLOWING)
-        adopt_scale(follower, drone);
+        adopt_scale(follower, pilot, drone);
     follower->has_followed |= is_tracked && !follower->is_crowded;
 
     /* From eye height, a drone that ducked would not find a near person again. */
