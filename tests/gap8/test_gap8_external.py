@@ -27,8 +27,9 @@ typedef struct {
 static void show(uint32_t value) { gap8_print_hex(value); gap8_print("\n"); }
 
 static bool next(gap8_transfer_t *transfer) {
+    QUEUE->cycles = gap8_cycles();
     uint32_t given = QUEUE->done = QUEUE->given, bytes = QUEUE->bytes;
-    if (given == QUEUE->asked) { QUEUE->cycles = gap8_cycles(); return false; }
+    if (given == QUEUE->asked) { return false; }
     *transfer = (gap8_transfer_t){QUEUE->external + given * bytes, (char *)buffer + given * bytes,
                                   bytes, QUEUE->is_write};
     QUEUE->given = given + 1;
@@ -41,7 +42,8 @@ static void stream(void *unused) {
     gap8_cycles_start();
     for (uint32_t i = 0; i < QUEUE->count; i++) { QUEUE->asked++; gap8_external_notify(); }
     while (QUEUE->done < QUEUE->count) {
-        if (QUEUE->dma_bytes) {
+        /* Once the FC's cache is warm: which lines it evicts depends on GVSoC's boot ROM. */
+        if (QUEUE->dma_bytes && QUEUE->done >= QUEUE->count / 4) {
             unsigned counter = gap8_dma_begin();
             gap8_dma_to_l1((char *)gap8_l1_free() + 64, other, QUEUE->dma_bytes);
             gap8_dma_wait(counter);
