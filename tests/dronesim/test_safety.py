@@ -242,6 +242,8 @@ def test_a_brushless_is_flown_once_it_is_armed_and_lands_at_its_own_low_voltage(
     flight = simulate(None, drone=drone, watch=drain)
     assert (flight.ended, flight.reason) == ("landed", "the battery is low")
     assert not drone.supervisor.armed
+    drone.step(3)
+    assert not drone.supervisor.locked
 
 
 def test_a_brushless_that_fails_its_motor_check_is_named():

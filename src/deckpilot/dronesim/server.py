@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 
 from deckpilot.dronesim.crtp import PROTOCOL, CrtpService
 from deckpilot.dronesim.decks import WorldDeck
+from deckpilot.dronesim.planner import TICK_SECONDS
 from deckpilot.dronesim.world import World
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.wire import Decoder, encode
@@ -91,8 +92,11 @@ class Server(ExitStack):
                     received += [(ready, packet) for packet in ready.read()]
                 else:
                     self._accept(ready)
+            now = time.perf_counter() - origin
+            if now - self.world.time > TICK_SECONDS:
+                received = self._replay_commands(received, now)
             # Time first: the deck would mistake a message that came early for a quick one.
-            self._advance(time.perf_counter() - origin)
+            self._advance(now, now)
             for client, packet in received:
                 self._route(client, packet)
             self._forward_messages()
@@ -120,10 +124,22 @@ class Server(ExitStack):
     def _next_step(self) -> float:
         return (math.floor(self.world.time / _STEP_SECONDS + 1e-3) + 1) * _STEP_SECONDS
 
-    def _advance(self, now: float) -> None:
+    def _replay_commands(
+        self, received: list[tuple[_Client, Packet]], now: float
+    ) -> list[tuple[_Client, Packet]]:
+        """Spreads the drone's packets over the time that this computer was busy, and returns the
+        others. Taken at one moment, a landing would cancel the goal before it."""
+        commands = [one for one in received if one[1].destination == Target.STM32]
+        began = self.world.time
+        for index, command in enumerate(commands):
+            self._advance(began + (now - began) * index / max(len(commands) - 1, 1), now)
+            self._route(*command)
+        return [one for one in received if one[1].destination != Target.STM32]
+
+    def _advance(self, until: float, now: float) -> None:
         world, is_stalled = self.world, self.deck.camera_stalled
-        while now - world.time > 1e-4:
-            world.step(min(now, self._next_step()) - world.time)
+        while until - world.time > 1e-4:
+            world.step(min(until, self._next_step()) - world.time)
             for packet in self.crtp.tick():
                 if self.pilot:
                     self.pilot.send(Target.STM32, Function.CRTP, packet)

@@ -46,8 +46,8 @@ class Supervisor:
         self._armed_for += dt
         self._keep_alive_left -= dt
         self._without_thrust = 0.0 if has_thrust else self._without_thrust + dt
-        # Once it levels out, only a setpoint saves it: coming to rest does not.
-        is_watched = (
+        # Once it levels out, only a setpoint saves it: coming to rest does not. Disarming does.
+        is_watched = self.armed and (
             self._without_thrust - self._silence + LEVEL_OUT_SECONDS < _STILL_FLYING_SECONDS
         )
         if (is_watched and self._silence > MOTORS_OFF_SECONDS) or self._keep_alive_left < 0:
