@@ -136,7 +136,8 @@ def measured(network):
     for layer, inputs, output in network.steps():
         if layer.name == TIMED:
             parts = [next(stages)]
-            parts += [next(stages)] if parts[0].name.endswith("(sums)") else []
+            while parts[-1].name != TIMED:
+                parts.append(next(stages))
             values, macs = sum(math.prod(t.shape) for t in (*inputs, output)), layer.macs(output)
             is_weighty = macs and not getattr(layer, "is_uniform", False)
             bound = max(macs / 32, values / 32, layer.weights.size / 8 if is_weighty else 0)

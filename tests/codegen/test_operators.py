@@ -6,9 +6,11 @@ import pytest
 from agreement import assert_all_agree
 from deckpilot.codegen.kernels import Kernel
 from deckpilot.codegen.stages import lower
+from deckpilot.graph.ops.conv import Conv
 from deckpilot.graph.ops.operator import Operator
 from deckpilot.graph.ops.pixels import Pixels
-from deckpilot.graph.tensor import SUMS
+from deckpilot.graph.requant import Requant
+from deckpilot.graph.tensor import SUMS, UNSIGNED
 from deckpilot.graph.window import Padding, Window
 from random_graphs import Builder
 from random_operators import MAKERS, POINT, conv, head
@@ -62,6 +64,21 @@ def test_depthwise_windows_that_pass_a_word_of_rows(tmp_path):
     network = builder.network(ends)
     kernels = [stage.kernel for stage in lower(network) if stage.kernel.NAME == "depthwise"]
     assert [kernel.leaving_rows for kernel in kernels] == [1, 1, 1, 2, 3, 0, 1]
+    assert_all_agree(network, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("groups", "inputs", "outputs", "stages"),
+    [(2, 17, 13, ["conv", "channels"]), (4, 7, 12, ["channels", "conv"])],
+)
+def test_groups_that_straddle_words_are_filled_up(tmp_path, groups, inputs, outputs, stages):
+    builder, channels = Builder(3, (1, 7, 9)), groups * outputs
+    weights = builder.arrays.integers(-128, 128, (channels, inputs, 3, 3), np.int8)
+    requant = Requant(np.arange(channels) + 9, np.full(channels, 128 << 14), 14)
+    source = conv(builder, 0, POINT, groups * inputs, UNSIGNED)
+    grouped = builder.add(Conv("grouped", weights, Window((3, 3)), requant), source)
+    network = builder.network([head(builder, grouped)])
+    assert [s.kernel.NAME for s in lower(network) if s.name.startswith("grouped")] == stages
     assert_all_agree(network, tmp_path)
 
 

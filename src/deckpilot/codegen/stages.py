@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from deckpilot.codegen.kernels import Kernel, Site
+from deckpilot.codegen.kernels.channels import ChannelsKernel
 from deckpilot.codegen.kernels.pool import PoolKernel
 from deckpilot.codegen.layout import Layout
 from deckpilot.gap8.chip import CORES
@@ -100,11 +101,19 @@ class _Lowering:
         name = " + ".join(layer.name for layer in layers)
         macs = sum(network.layers[n].macs(network.tensors[n + 1]) for n in chain)
         givers = tuple(self._giver(tensor, kind) for tensor in sources)
-        for kernel in kernels[:-1]:
-            self.stages.append(LayerStage(f"{name} (sums)", NO_LAYER, macs, kernel, givers))
-            givers, macs = (len(self.stages) - 1,), 0
-        is_result = chain[-1] + 1 in network.results
-        self.stages.append(LayerStage(name, chain[-1], macs, kernels[-1], givers, is_result))
+        main = min(kernels, key=lambda kernel: isinstance(kernel, ChannelsKernel))
+        for kernel in kernels:
+            is_last = kernel is kernels[-1]
+            stage = LayerStage(
+                name if is_last else f"{name} ({kernel.NAME})",
+                chain[-1] if is_last else NO_LAYER,
+                macs * (kernel is main),
+                kernel,
+                givers,
+                is_last and chain[-1] + 1 in network.results,
+            )
+            self.stages.append(stage)
+            givers = (len(self.stages) - 1,)
         self._givers |= dict.fromkeys((n + 1 for n in chain), len(self.stages) - 1)
         return True
 

@@ -11,7 +11,7 @@ layer that its own kernel does not take has diagonal weights on one word.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, product
 from typing import NamedTuple
 
 import numpy as np
@@ -20,13 +20,15 @@ from numpy.typing import NDArray
 from deckpilot.codegen.kernels import blocks
 from deckpilot.codegen.kernels.assembler import Routine
 from deckpilot.codegen.kernels.blocks import BLOCK_PIXELS, BlockWriter, Products, Tap
+from deckpilot.codegen.kernels.channels import ChannelsKernel
 from deckpilot.codegen.kernels.kernel import Kernel, Reach, Site
 from deckpilot.codegen.kernels.requant import Requantiser
-from deckpilot.codegen.layout import GROUP, WORD, ceil_div, pad_axis, round_up
+from deckpilot.codegen.layout import GROUP, WORD, Layout, ceil_div, pad_axis, round_up
+from deckpilot.graph.ops.channels import Channels
 from deckpilot.graph.ops.conv import Conv
 from deckpilot.graph.ops.head import Head
 from deckpilot.graph.requant import Requant
-from deckpilot.graph.tensor import Integers
+from deckpilot.graph.tensor import BYTES, Integers, Tensor
 
 _SLOTS = ("BLOCK_INPUT", "TAPS", "BLOCK_OUTPUT", "TAP_ROWS", "REQUANT", "EXCESS", "BLOCKS_LEFT")
 _MOST_TAPS_AT_ONCE = 5  # more would not stay in the instruction cache
@@ -86,7 +88,40 @@ INLINE void conv_item(const stage_t *stage, const step_t *step, int row, int gro
         is_sparse = layer.window.dilation[0] > site.inputs[0].shape.height
         if isinstance(layer, Conv) and (site.reads_image or is_sparse):
             layer = layer.spelled_out(site.inputs[0])
-        return [cls(*site.layouts(layer.window), layer)]
+        source = site.inputs[0]
+        is_grouped = isinstance(layer, Conv) and not layer.depthwise and layer.groups(source) > 1
+        if not is_grouped or source.bounds not in BYTES:
+            return [cls(*site.layouts(layer.window), layer)]
+        ways = (cls._filled_up(layer, source, *steps) for steps in product((1, WORD), repeat=2))
+        return min(ways, key=_row_cycles)
+
+    @classmethod
+    def _filled_up(
+        cls, layer: Conv[Requant], source: Tensor, input_step: int, output_step: int
+    ) -> list[Kernel]:
+        """With each group's channels filled up to a multiple, by a copy before or after."""
+        groups, kernels = layer.groups(source), list[Kernel]()
+
+        def filled(count: int, step: int) -> Integers:
+            own = np.arange(round_up(count, step)).clip(max=count - 1)
+            return np.add.outer(np.arange(groups) * count, own).ravel()
+
+        def copied(tensor: Tensor, picks: Integers) -> Tensor:
+            result = (copy := Channels(layer.name, picks)).output(tensor)
+            if result.shape != tensor.shape:
+                kernels.append(
+                    ChannelsKernel((Layout.of_tensor(tensor),), Layout.of_tensor(result), copy)
+                )
+            return result
+
+        source = copied(source, filled(layer.weights.shape[1], input_step))
+        outputs, old = filled(len(layer.weights) // groups, output_step), layer.requant
+        weights = pad_axis(layer.weights[outputs], 1, source.shape.channels // groups)
+        requant = Requant(old.k[outputs], old.b[outputs], old.shift, old.bounds)
+        result = (conv := Conv(layer.name, weights, layer.window, requant)).output(source)
+        kernels.append(cls((Layout.of_tensor(source),), Layout.of_tensor(result), conv))
+        copied(result, np.unique(outputs, return_index=True)[1])
+        return kernels
 
     @property
     def reaches(self) -> tuple[Reach, ...]:
@@ -253,6 +288,10 @@ INLINE void conv_item(const stage_t *stage, const step_t *step, int row, int gro
 
     def assembly(self, name: str) -> str:
         return _ConvWriter(self, name).text()
+
+
+def _row_cycles(kernels: list[Kernel]) -> int:
+    return sum(sum(k.item_cycles((k.reaches[0].size,), k.groups, 1)) for k in kernels)
 
 
 class _ConvWriter(BlockWriter):
