@@ -6,6 +6,7 @@ import pytest
 from agreement import assert_all_agree
 from deckpilot.codegen.kernels import Kernel
 from deckpilot.codegen.stages import lower
+from deckpilot.graph.ops.channels import Channels
 from deckpilot.graph.ops.conv import Conv
 from deckpilot.graph.ops.operator import Operator
 from deckpilot.graph.ops.pixels import Pixels
@@ -80,6 +81,32 @@ def test_groups_that_straddle_words_are_filled_up(tmp_path, groups, inputs, outp
     network = builder.network([head(builder, grouped)])
     assert [s.kernel.NAME for s in lower(network) if s.name.startswith("grouped")] == stages
     assert_all_agree(network, tmp_path)
+
+
+@pytest.mark.parametrize("is_padded", [False, True])
+def test_a_first_layer_with_weights_beyond_int8_reads_the_image(tmp_path, is_padded):
+    builder, source = Builder(4, (3, 10, 11)), 0
+    if is_padded:
+        source = builder.add(Pixels("pad", np.r_[-1, :10], np.r_[:11, -1, -1], fill=77), 0)
+    weights = builder.arrays.integers(-100, 100, (6, 5, 3, 3), np.int8)
+    weights[:, 3:] = 0
+    weights[1, [2, 3, 4], 0, 1], weights[4, [2, 3], 2, 2] = (127, 127, 1), (-128, -127)
+    twice = builder.add(Channels("twice", np.array([0, 1, 2, 2, 2])), source)
+    requant = Requant(np.arange(6) + 20, np.full(6, 128 << 14), 14)
+    first = builder.add(Conv("first", weights, Window((3, 3), (2, 2)), requant), twice)
+    for picks in ([5, 0, 3, 3], [2, 1, 0]):
+        first = builder.add(Channels("picks", np.array(picks)), first)
+    network = builder.network([head(builder, first)])
+    assert [stage.kernel.NAME for stage in lower(network)[:-1]] == ["patch", "channels"]
+    assert_all_agree(network, tmp_path)
+
+
+def test_a_whole_word_of_weights_beyond_int8(tmp_path):
+    builder, weights = Builder(5, (1, 3, 9)), np.arange(100, 116, dtype=np.int8).reshape(2, 2, 1, 4)
+    twice = builder.add(Channels("twice", np.array([0, 0])), 0)
+    requant = Requant(np.array([9, 11]), np.array([0, 0]), 14)
+    first = builder.add(Conv("first", weights, Window((1, 4)), requant), twice)
+    assert_all_agree(builder.network([head(builder, first)]), tmp_path)
 
 
 @pytest.mark.parametrize("kernel", GENERAL, ids=lambda kernel: kernel.NAME)

@@ -1,16 +1,15 @@
-"""Choosing a kernel for each layer. A stage is one pass over a tensor: a layer, or two fused."""
+"""Choosing a kernel for each layer. A stage is one pass over a tensor: a layer, or a few fused."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 from deckpilot.codegen.kernels import Kernel, Site
 from deckpilot.codegen.kernels.channels import ChannelsKernel
-from deckpilot.codegen.kernels.pool import PoolKernel
+from deckpilot.codegen.kernels.spread import ONE_PIXEL, SpreadKernel
 from deckpilot.codegen.layout import Layout
 from deckpilot.gap8.chip import CORES
 from deckpilot.graph.ir import IMAGE_TENSOR, Network
 from deckpilot.graph.ops.pool import MaxPool
-from deckpilot.graph.window import Window
 
 THE_IMAGE = -1  # in place of the stage that gives an input
 NO_LAYER = -1  # for a stage that only prepares another's input
@@ -91,7 +90,8 @@ class _Lowering:
             chain += network.readers[chain[-1] + 1]
         layers, sources = tuple(network.layers[n] for n in chain), network.sources[index]
         hides_result = any(n + 1 in network.results for n in chain[:-1])
-        if tuple(map(type, layers)) != kind.OPERATORS or hides_result:
+        has_joins = any(len(network.sources[n]) > 1 for n in chain[1:])
+        if tuple(map(type, layers)) != kind.OPERATORS or hides_result or has_joins:
             return False
         inputs, reads_image = tuple(network.tensors[n] for n in sources), IMAGE_TENSOR in sources
         output = network.tensors[chain[-1] + 1]
@@ -122,8 +122,8 @@ class _Lowering:
         if tensor != IMAGE_TENSOR or reader.READS_IMAGE:
             return self._givers[tensor]
         if self._image_copy is None:
-            image, copy = self.network.tensors[tensor], MaxPool("image", Window((1, 1)))
-            [kernel] = PoolKernel.chosen(Site((copy,), (image,), image, True))
+            image, copy = self.network.tensors[tensor], MaxPool("image", ONE_PIXEL)
+            [kernel] = SpreadKernel.chosen(Site((copy,), (image,), image, True))
             self._image_copy = len(self.stages)
             self.stages.append(LayerStage(copy.name, NO_LAYER, 0, kernel, (THE_IMAGE,)))
         return self._image_copy

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from deckpilot.codegen.kernels.assembler import Routine
 from deckpilot.codegen.kernels.kernel import Kernel, Site
 from deckpilot.codegen.layout import WORD, ceil_div
 from deckpilot.graph.ops.channels import Channels
+from deckpilot.graph.ops.operator import Operator
 
 Move = tuple[int, int]  # a byte of the input's pixel, and one of the output's
 
@@ -18,7 +20,8 @@ Move = tuple[int, int]  # a byte of the input's pixel, and one of the output's
 class ChannelsKernel(Kernel):
     layer: Channels
 
-    OPERATORS, TILE, NAME = (Channels,), (WORD, 1, 2), "channels"
+    OPERATORS: ClassVar[tuple[type[Operator], ...]] = (Channels,)
+    TILE, NAME = (WORD, 1, 2), "channels"
     ITEM = """
 typedef void channels_fn(const uint8_t *input, const uint32_t *moves, uint8_t *output, int count,
                          int pixel_bytes, bool of_words);
@@ -93,3 +96,13 @@ INLINE void channels_item(const stage_t *stage, const step_t *step, int row, int
             code.emit("j", code.local("done"))
             code.label(after)
         return code.text()
+
+
+@dataclass(frozen=True)
+class TwoPicksKernel(ChannelsKernel):
+    OPERATORS, IS_SPECIAL = (Channels, Channels), True
+
+    @classmethod
+    def chosen(cls, site: Site) -> Sequence[Kernel]:
+        first, second = site.layers
+        return [cls(*site.layouts(), Channels(second.name, first.picks[second.picks]))]

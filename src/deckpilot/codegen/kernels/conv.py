@@ -104,7 +104,7 @@ INLINE void conv_item(const stage_t *stage, const step_t *step, int row, int gro
 
         def filled(count: int, step: int) -> Integers:
             own = np.arange(round_up(count, step)).clip(max=count - 1)
-            return np.add.outer(np.arange(groups) * count, own).ravel()
+            return np.ravel(np.arange(groups)[:, None] * count + own)
 
         def copied(tensor: Tensor, picks: Integers) -> Tensor:
             result = (copy := Channels(layer.name, picks)).output(tensor)

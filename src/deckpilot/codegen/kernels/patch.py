@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deckpilot.codegen.kernels.assembler import IMMEDIATE_MAX, REGISTERS, Routine
 from deckpilot.codegen.kernels.conv import ConvKernel
@@ -21,6 +22,7 @@ from deckpilot.gap8.chip import CORES
 from deckpilot.graph.ops.conv import Conv
 from deckpilot.graph.ops.operator import Operator
 from deckpilot.graph.requant import Requant
+from deckpilot.graph.tensor import SIGNED
 from deckpilot.graph.window import Window
 
 Place = tuple[int, int]  # a row of the patch, and a byte of the window in that row
@@ -28,6 +30,11 @@ Taps = tuple[Place | None, ...]  # the weight that each byte of a word meets, if
 _OTHER_REGISTERS = 5  # three pointers and two weights; the input's also holds a factor
 _RUNS = 2  # for each core, so that transfers can start between them
 _MOST_COLUMNS = 5
+
+
+def _band_cycles(kernel: Kernel) -> int:
+    rows = (kernel.reaches[0].size,) * CORES
+    return sum(kernel.item_cycles(rows, kernel.groups, kernel.row_parts(CORES)))
 
 
 @dataclass(frozen=True)
@@ -67,19 +74,16 @@ INLINE void patch_item(const stage_t *stage, const step_t *step, int run, int co
     @classmethod
     def chosen(cls, site: Site) -> Sequence[Kernel]:
         """With the fastest block, if that beats the general kernel."""
-        if not site.reads_image:
+        if not site.reads_image or not (kernels := cls.blocks_that_fit(site)):
             return []
+        return kernels[: _band_cycles(kernels[0]) < _band_cycles(ConvKernel.chosen(site)[0])]
+
+    @classmethod
+    def blocks_that_fit(cls, site: Site) -> list[Self]:
+        """The fastest first."""
         widths = range(1, min(_MOST_COLUMNS, site.output.shape.width) + 1)
-        kernels = [kernel for n in widths if (kernel := cls.of(site, (1, n))).is_possible]
-        if not kernels:
-            return []
-
-        def cycles(kernel: Kernel) -> int:
-            rows = (kernel.reaches[0].size,) * CORES
-            return sum(kernel.item_cycles(rows, kernel.groups, kernel.row_parts(CORES)))
-
-        best = min(kernels, key=cycles)
-        return [best] * (cycles(best) < cycles(ConvKernel.chosen(site)[0]))
+        kernels = (kernel for n in widths if (kernel := cls.of(site, (1, n))).is_possible)
+        return sorted(kernels, key=_band_cycles)
 
     @classmethod
     def of(cls, site: Site, block: tuple[int, int]) -> Self:
@@ -139,16 +143,31 @@ INLINE void patch_item(const stage_t *stage, const step_t *step, int run, int co
 
     def weights(self) -> bytes:
         """For each channel: its weights in the order of `_products`, then its requantisation."""
-        conv = self.conv
-        rows = conv.weights.transpose(0, 2, 3, 1).reshape(len(conv.weights), -1, self._run_bytes)
-        zeros = np.zeros(len(rows), np.int8)
-        taps = [rows[:, *tap] if tap else zeros for word in self._products for tap in word]
-        return np.hstack([np.stack(taps, axis=1), self.requantiser.table.view(np.int8)]).tobytes()
+        rest, taps = self._window_rows.copy(), []
+        for tap in (tap for word, _ in self._products for tap in word):
+            taps.append(rest[:, *tap].clip(*SIGNED) if tap else np.zeros(len(rest), np.int8))
+            if tap in self._repeats:
+                rest[:, *tap] -= taps[-1]
+        table = self.requantiser.table.view(np.int8)
+        return np.hstack([np.stack(taps, axis=1).astype(np.int8), table]).tobytes()
+
+    @cached_property
+    def _window_rows(self) -> NDArray[np.int32]:
+        """The weights, by channel and `Place`."""
+        weights = self.conv.weights.transpose(0, 2, 3, 1).astype(np.int32)
+        return weights.reshape(len(weights), -1, self._run_bytes)
+
+    @cached_property
+    def _repeats(self) -> list[Place]:
+        """The places that are read again, for weights beyond int8."""
+        rows = self._window_rows
+        parts = np.maximum(-(-rows // SIGNED.high), -(rows // -SIGNED.low)).max(axis=0)
+        return [place for place, count in np.ndenumerate(parts) for _ in range(count - 1)]
 
     def item_cycles(self, input_rows: tuple[int, ...], groups: int, parts: int) -> list[int]:
         count = len(input_rows) * ceil_div(self.output.shape.width, self.block_pixels)
         (rows, columns), requantiser = self.block, self.requantiser
-        dots = sum(map(len, self._products.values())) * columns
+        dots = sum(len(uses) for _, uses in self._products) * columns
         ending = self.block_pixels * (requantiser.instructions + requantiser.has_offset)
         channel = dots + len(self._products) + rows * columns + requantiser.way + ending
         block = 5 + 2 * len(self._words) * columns + channel * self.output.shape.channels
@@ -172,14 +191,14 @@ INLINE void patch_item(const stage_t *stage, const step_t *step, int run, int co
             for row in rows
             for start in range(0, whole, WORD)
         ]
-        rest = [(row, byte) for row in rows for byte in range(whole, run)]
+        rest = [(row, byte) for row in rows for byte in range(whole, run)] + self._repeats
         return words + [tuple(rest[start : start + WORD]) for start in range(0, len(rest), WORD)]
 
     @cached_property
-    def _products(self) -> dict[Taps, list[tuple[int, int]]]:
+    def _products(self) -> list[tuple[Taps, list[tuple[int, int]]]]:
         """Each distinct word of weights, with the (block's row, input word) pairs that use it."""
         height, down = self.conv.window.size[0], self.conv.window.stride[0]
-        products: dict[Taps, list[tuple[int, int]]] = {}
+        products: dict[tuple[Taps, int], list[tuple[int, int]]] = {}
         for block_row in range(self.block[0]):
             for index, word in enumerate(self._words):
                 places = [(row - block_row * down, byte) for row, byte in word]
@@ -188,8 +207,9 @@ INLINE void patch_item(const stage_t *stage, const step_t *step, int run, int co
                 ]
                 if any(taps):
                     filled = (*taps, *[None] * (WORD - len(taps)))
-                    products.setdefault(filled, []).append((block_row, index))
-        return products
+                    key = filled, index if self._repeats else 0  # a repeat has other weights
+                    products.setdefault(key, []).append((block_row, index))
+        return [(filled, uses) for (filled, _), uses in products.items()]
 
     def assembly(self, name: str) -> str:
         rows, columns = self.block
@@ -272,7 +292,7 @@ INLINE void patch_item(const stage_t *stage, const step_t *step, int run, int co
         started: set[str] = set()
         for weight in weights:
             code.load_next("lw", weight, taps)
-        for turn, uses in enumerate(self._products.values()):
+        for turn, (_, uses) in enumerate(self._products):
             weight = weights[turn % 2]
             for block_row, index in uses:
                 for total, pixels in zip(sums[block_row], patch[index], strict=True):
