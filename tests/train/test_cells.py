@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 
@@ -35,6 +36,12 @@ def test_the_nearest_person_is_given_however_clear_the_others_are():
 
 def test_two_people_at_one_distance_are_not_averaged():
     assert merged((22, 8, 2.0), (27, 8, 2.02))[0] == pytest.approx(2, abs=0.01)
+
+
+def test_of_two_people_who_tie_one_is_given():
+    assert merged((22, 8, 2.0), (27, 8, 2.0))[:2] == pytest.approx((2, 2.0), abs=0.01)
+    for apart in np.linspace(0, 3e-4, 61):
+        assert np.isfinite(merged((22, 8, 2.0 + apart), (27, 8, 2.0))).all()
 
 
 def test_a_faint_cell_does_not_hide_a_person_further_off():

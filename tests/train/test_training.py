@@ -102,7 +102,7 @@ def test_a_run_is_not_taken_for_one_on_corrected_data(data, tmp_path):
     assert "other frames or labels" in failure(*command)
 
 
-def test_the_threshold_leaves_one_empty_validation_frame_in_a_hundred(data, tmp_path):
+def test_the_threshold_leaves_one_empty_validation_frame_in_fifty(data, tmp_path):
     run("render", "-o", tmp_path / "judge", "--frames", 220, "--seed", 1, "--empty", 0.9)
     store = FrameStore([Dataset(data), Dataset(tmp_path / "judge")], tmp_path)
     model = untrained(PRESETS["fast"].architecture, 0)
@@ -113,7 +113,7 @@ def test_the_threshold_leaves_one_empty_validation_frame_in_a_hundred(data, tmp_
         task.validate(torch.device("cpu"))
     task.save_model(tmp_path / "model.pt")
     scores = run_json("evaluate", tmp_path / "model.pt", tmp_path / "judge")
-    assert scores["presence"]["false_alarm_rate"] == pytest.approx(0.01, abs=0.005)
+    assert scores["presence"]["false_alarm_rate"] == pytest.approx(0.02, abs=0.005)
 
 
 def test_the_paper_preset_and_its_guards(data, tmp_path):

@@ -20,6 +20,7 @@ TYPICAL_DEPTH = 2.0
 USUAL_THRESHOLD, THRESHOLDS = 1.4, (0.0, 4.0)  # log-odds
 _SHORTFALL_COST = 2.0  # in log range, for each unit that a cell's score lacks
 _SAME_PLACE, _SAME_DEPTH = 0.1, 0.25  # how far the cells of one person disagree
+_TIE = 1e-5  # in log range; cells take their order where they are this alike
 
 
 def level_pose(sighting: Tensor, pitch: Tensor, roll: Tensor, crop_row: Tensor) -> Tensor:
@@ -94,12 +95,14 @@ class Cells(nn.Module):
         """From 1 to 0: how well each cell agrees with the nearest one that scores high enough."""
         left, _, log_depth, *_ = votes.sightings
         enough = best - (best - self.threshold).relu()
-        log_range = log_depth + (1 + votes.centres[0].square()).log() / 2
+        order = log_depth.new_tensor(2 * _TIE * np.arange(int(votes.centres.shape[1])))
+        log_range = log_depth + ((1 + votes.centres[0].square()).log() / 2 + order)
         rank = -log_range - _SHORTFALL_COST * (enough - votes.scores).relu()
-        nearest = (rank - (rank.amax(dim=1, keepdim=True) - 1e-3)).relu()
+        nearest = (rank - (rank.amax(dim=1, keepdim=True) - _TIE)).relu()
         middle = _means([left, log_depth], nearest)
         aside, beyond = left - middle[:, :1], log_depth - middle[:, 1:]
-        return (1 - aside * aside * _SAME_PLACE**-2 - beyond * beyond * _SAME_DEPTH**-2).relu()
+        agreement = 1 - aside * aside * _SAME_PLACE**-2 - beyond * beyond * _SAME_DEPTH**-2
+        return agreement.relu() + nearest  # never all 0, should two people still tie
 
 
 def _means(parts: list[Tensor], weights: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ _VALIDATION_BATCH = 64
 # from a small one, in a quarter of the time; the last epochs see whole crops, as the deck will.
 WINDOWS = (((64, 64), 0.55), ((96, 96), 0.92), (INPUT_SIZE, 1.0))
 _MINING, _HARDEST = 2.0, 1.0  # a frame's chance grows with its loss, up to that loss
-_FALSE_ALARMS, _LEAST_EMPTY_FRAMES = 0.01, 100
+_FALSE_ALARMS, _LEAST_EMPTY_FRAMES = 0.02, 100
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ class _CellTask(_PoseTask):
         return np.asarray(1 + _MINING * mistakes)
 
     def validate(self, device: torch.device) -> Metrics:
-        """Also sets the threshold, so that 1% of the empty frames are false alarms."""
+        """Also sets the threshold, so that 2% of the empty frames are false alarms."""
         store, cells, loss = self.store, self.model.cells, 0.0
         errors, of_people, of_nobody = [], [], []
         for samples in _batches(len(self.validation)):
