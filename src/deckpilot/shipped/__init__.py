@@ -1,21 +1,22 @@
-"""The model that comes with the package, which users call `default`."""
+"""The models that come with the package, which users call by name."""
 
 from pathlib import Path
 
 NAME = "default"
-_FOLDER = Path(__file__).parent
+NAMES = NAME, "wary"
+FOLDER = Path(__file__).parent
 
 
 def model_path(path: Path) -> Path:
-    """The shipped int8 model for `default`; any other path as it is."""
-    return _FOLDER / "default.onnx" if _is_default(path) else path
+    """The int8 file for a shipped model's name; any other path as it is."""
+    return FOLDER / f"{path}.onnx" if _is_shipped(path) else path
 
 
 def checkpoint_path(path: Path) -> Path:
-    """The shipped model's float form for `default`; any other path as it is."""
-    return _FOLDER / "default.pt" if _is_default(path) else path
+    """The float form for a shipped model's name; any other path as it is."""
+    return FOLDER / f"{path}.pt" if _is_shipped(path) else path
 
 
-def _is_default(path: Path) -> bool:
+def _is_shipped(path: Path) -> bool:
     """A user's own file of that name comes first."""
-    return str(path) == NAME and not path.exists()
+    return str(path) in NAMES and not path.exists()
