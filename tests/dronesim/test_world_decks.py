@@ -68,7 +68,10 @@ def test_both_decks_speak_alike(kind, built):
     received = dash(world, deck, 0.3, m.SetStream(2), m.StatusRequest(5))
     status = of_kind(m.Status, received)[-1]
     assert (status.token, status.gimbal, status.frame_rate, status.bad_messages) == (5, 1, 30, 2)
-    assert (status.stages, status.traits) == (~m.Stage(0), ~m.Trait.LONG_RESULT)
+    assert (status.stages, status.traits) == (
+        ~m.Stage(0),
+        m.Trait.POSE | m.Trait.PRESENCE | m.Trait.TAKES_PITCH,
+    )
 
     predictions = {p.frame: (time, p) for time, p in received if isinstance(p, m.Prediction)}
     assert len(predictions) == pytest.approx(9, abs=1)
