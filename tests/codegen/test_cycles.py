@@ -13,7 +13,7 @@ RECORDED = {
     "MLPerf Tiny wake words": 356_074,
     "MLPerf Tiny keywords": 191_595,
     "MLPerf Tiny ResNet-8": 644_572,
-    "MLPerf Tiny autoencoder": 89_333,
+    "MLPerf Tiny autoencoder": 86_189,
     "MobileNetV1 0.25-128": 1_096_802,
     "MobileNetV1 1.0-128": 11_592_307,
     "MobileNetV2 0.5-96": 2_571_319,
