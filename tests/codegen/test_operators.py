@@ -101,6 +101,15 @@ def test_a_first_layer_with_weights_beyond_int8_reads_the_image(tmp_path, is_pad
     assert_all_agree(network, tmp_path)
 
 
+@pytest.mark.parametrize("inputs", [1, 2, 4])
+def test_every_kind_of_first_convolution_pads_with_the_images_fill(tmp_path, inputs):
+    builder, window = Builder(6, (4, 5, 6)), SPECIAL_WINDOWS["depthwise"][0]
+    weights = builder.arrays.integers(-128, 128, (4, inputs, 3, 3), np.int8)
+    requant = Requant(np.full(4, 20), np.full(4, 128 << 14), 14)
+    first = Conv("first", weights, window, requant, inputs == 1, fill=(9, 128, 255, 0))
+    assert_all_agree(builder.network([builder.add(first, 0)]), tmp_path)
+
+
 def test_a_whole_word_of_weights_beyond_int8(tmp_path):
     builder, weights = Builder(5, (1, 3, 9)), np.arange(100, 116, dtype=np.int8).reshape(2, 2, 1, 4)
     twice = builder.add(Channels("twice", np.array([0, 0])), 0)

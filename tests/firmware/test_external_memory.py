@@ -12,10 +12,11 @@ from deckpilot.codegen.manifest import WEIGHTS_FILE, Manifest
 from deckpilot.data.model_input import network_input
 from deckpilot.errors import DeckpilotError
 from deckpilot.firmware import budget, wifi
-from deckpilot.firmware.build import IMAGE_FILE, build
+from deckpilot.firmware.build import DECKS_NETWORK_FOLDER, DRIVERS_FOLDER, IMAGE_FILE, build
 from deckpilot.firmware.messages import Prediction, Stage, Status, StatusRequest, Trait
 from deckpilot.firmware.simulated import RunningImage
 from deckpilot.gap8.image import BLOCK_BYTES, loaded_part
+from deckpilot.gap8.toolchain import compile_program
 from deckpilot.host import flash
 from deckpilot.host.deck import Deck
 from front_end import no_states
@@ -61,6 +62,7 @@ def test_the_weights_ride_behind_the_program(built):
     assert (len(image) - len(weights)) % BLOCK_BYTES == 0
     assert len(loaded_part(image)) <= len(image) - len(weights)
     assert "RAM" in {stage.output_memory for stage in Manifest.load(built).stages}
+    assert (built / DRIVERS_FOLDER / "pmsis_external.c").exists()
     assert "NETWORK_IMAGE_OFFSET" in (built / "network.h").read_text()
 
 
@@ -127,5 +129,10 @@ def test_a_build_recovers_from_estimates_that_were_too_low(tmp_path, monkeypatch
     share = budget.Budget.of(network, Camera.GREY, BuildOptions()).share()
     assert share.plan.l2.are_loaded
     assert build(network, tmp_path)[1] is None
-    assert (tmp_path / WEIGHTS_FILE).exists()
+    assert (tmp_path / DECKS_NETWORK_FOLDER / WEIGHTS_FILE).exists()
     assert Stage(running(tmp_path).boot().stages) == ~Stage(0)
+    # Alone it fits L2, so an application of the user's needs only the three sources.
+    sources = "bench.c", "network.c", "network_weights.c", "network_kernels.S"
+    compile_program([tmp_path / name for name in sources], tmp_path / "own.elf")
+    assert "NETWORK_IS_EXTERNAL 0" in (tmp_path / "network.h").read_text()
+    assert not (tmp_path / DRIVERS_FOLDER).exists()

@@ -28,8 +28,15 @@ from deckpilot.gap8.toolchain import RUNTIME, L2OverflowError, cached_objects, c
 from deckpilot.graph.ir import Network
 
 IMAGE_FILE, PROGRAM_FILE, SOURCES_FOLDER = "aideck.img", "aideck.elf", "deck"
-STM32_FOLDER = "stm32"
+STM32_FOLDER, DRIVERS_FOLDER, DECKS_NETWORK_FOLDER = "stm32", "hyperbus", "deck/network"
 APP, PORTS = Path(__file__).with_name("app"), Path(__file__).with_name("ports")
+_DRIVERS = (
+    PORTS / "pmsis/pmsis_external.c",
+    *(
+        RUNTIME / name
+        for name in ("hyperbus.c", "gap8_hyperbus.h", "gap8_startup.h", "gap8_registers.h")
+    ),
+)
 _CONFIG_FILE = "deck_config.h"
 _SPARE_BYTES = 512  # on each new attempt, since another plan has other code
 
@@ -50,6 +57,8 @@ def build(
             check_runnable(signature, camera)
             budget = Budget.of(network, camera or Camera.GREY, options)
             manifest, reason = _write_with_firmware(budget, staging), None
+            weight_bytes = sum(stage.weight_bytes for stage in manifest.stages)
+            manifest = _library_in_l2(network, options, staging, weight_bytes) or manifest
         except UnsuitableModelError as error:
             (staging / PROGRAM_FILE).unlink(missing_ok=True)
             shutil.rmtree(staging / SOURCES_FOLDER, ignore_errors=True)
@@ -60,6 +69,10 @@ def build(
             manifest, sees_grey=sees_grey(signature, camera), has_colour_camera=is_colour
         )
         manifest.save(staging)
+        if _is_external(staging):
+            (staging / DRIVERS_FOLDER).mkdir()
+            for source in _DRIVERS:
+                shutil.copyfile(source, staging / DRIVERS_FOLDER / source.name)
         if can_follow(signature):
             write_app(staging / STM32_FOLDER)
     return manifest, reason
@@ -99,6 +112,24 @@ def _write_with_firmware(budget: Budget, folder: Path) -> Manifest:
     check_bootloader_limits(image)
     (folder / IMAGE_FILE).write_bytes(image)
     return manifest
+
+
+def _is_external(folder: Path) -> bool:
+    return "NETWORK_IS_EXTERNAL 1" in (folder / "network.h").read_text("utf-8")
+
+
+def _library_in_l2(
+    network: Network, options: BuildOptions, folder: Path, weight_bytes: int
+) -> Manifest | None:
+    """If only the deck's application pushed the network out of L2, that gets a copy of its own."""
+    if not _is_external(folder) or weight_bytes > options.l2_limit:
+        return None
+    if (draft := Draft.of(network, options)).plan(options).l2.is_external:
+        return None
+    (folder / DECKS_NETWORK_FOLDER).mkdir()
+    for path in (*folder.glob("network*"), *folder.glob("gap8_*.h")):
+        path.rename(folder / DECKS_NETWORK_FOLDER / path.name)
+    return write_build(draft, folder, options)[0]
 
 
 def _write_network(

@@ -106,7 +106,7 @@ INLINE void depthwise_item(const stage_t *stage, const step_t *step, int turn, i
     def chosen(cls, site: Site) -> Sequence[Kernel]:
         [layer], ([source], output) = site.layers, site.layouts()
         window: Window = layer.window
-        if not layer.depthwise or site.reads_image or source.is_wide or window.dilation[0] > 1:
+        if not layer.depthwise or any(layer.fill) or source.is_wide or window.dilation[0] > 1:
             return []
         kernel = cls((source,), output, layer, Requantiser(layer, source.bounds))
         late, real_rows = kernel.late

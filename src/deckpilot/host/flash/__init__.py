@@ -7,7 +7,7 @@ from pathlib import Path
 
 from deckpilot.codegen.manifest import WEIGHTS_FILE
 from deckpilot.errors import DeckpilotError
-from deckpilot.firmware.build import IMAGE_FILE
+from deckpilot.firmware.build import DECKS_NETWORK_FOLDER, IMAGE_FILE
 from deckpilot.firmware.wifi import Wifi, build_id_of, with_wifi
 from deckpilot.gap8.image import MAX_IMAGE_BYTES, check_bootloader_limits
 from deckpilot.host.flash.radio import CONFIRMABLE_BYTES, expected_seconds, write_image
@@ -64,9 +64,9 @@ def read_image(folder: Path) -> bytes:
         build_id_of(image)
     except DeckpilotError as error:
         raise DeckpilotError(f"{path}: {error}") from None
-    weights = folder / WEIGHTS_FILE
-    if weights.is_file() and not image.endswith(weights.read_bytes()):
-        raise DeckpilotError(f"{path} does not end with {WEIGHTS_FILE}; build it again")
+    for weights in (folder / WEIGHTS_FILE, folder / DECKS_NETWORK_FOLDER / WEIGHTS_FILE):
+        if weights.is_file() and not image.endswith(weights.read_bytes()):
+            raise DeckpilotError(f"{path} does not end with {WEIGHTS_FILE}; build it again")
     return image
 
 

@@ -1,6 +1,6 @@
 # The deck's application on PMSIS. Include it in your Makefile, before the SDK's pmsis_rules.mk.
 DECK_DIR := $(abspath $(dir $(lastword $(MAKEFILE_LIST))))
-NETWORK_DIR := $(abspath $(DECK_DIR)/..)
+NETWORK_DIR := $(or $(wildcard $(DECK_DIR)/network),$(abspath $(DECK_DIR)/..))
 
 PMSIS_OS = freertos
 # The UART carries the application's messages, so printf must stay off it.

@@ -1,13 +1,14 @@
-/* gap8_external.h on the vendor's HyperBus driver. */
-#include "pmsis_port.h"
+/* gap8_external.h on the vendor's HyperBus driver. It needs nothing else of the deck's port. */
+#include "pmsis.h"
 
 #include "gap8_external.h"
 
 #define COPY_MICROS 100000
+#define POLL_MICROS 100
 
 static pi_device_t device;
 static bool (*source)(gap8_transfer_t *);
-static volatile bool is_busy, is_notified;
+static volatile bool is_busy, is_copying, is_notified;
 
 void gap8_external_start(void) {
     static struct pi_hyper_conf config;
@@ -28,15 +29,23 @@ static void begin(const gap8_transfer_t *transfer, pi_task_t *task) {
     }
 }
 
+static void end_copy(void *unused) {
+    (void)unused;
+    is_copying = false;
+}
+
 bool gap8_external_copy(const gap8_transfer_t *transfer) {
-    static operation_t copying;
-    if (is_busy || copying.is_running) {
+    static pi_task_t ended;
+    if (is_busy || is_copying) {
         return false;
     }
-    if (transfer->bytes) {
-        begin(transfer, operation_begin(&copying));
+    if ((is_copying = transfer->bytes > 0)) {
+        begin(transfer, pi_task_callback(&ended, end_copy, NULL));
     }
-    return operation_await(&copying, COPY_MICROS);
+    for (int waited = 0; is_copying && waited < COPY_MICROS; waited += POLL_MICROS) {
+        pi_time_wait_us(POLL_MICROS);
+    }
+    return !is_copying;
 }
 
 /* This and `answer` run in PMSIS's task for callbacks. The driver's interrupt would start a
