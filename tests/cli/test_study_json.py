@@ -5,7 +5,7 @@ from unittest.mock import patch
 import pytest
 
 from commands import run_json
-from deckpilot.studies.offline_plan import STATEFUL
+from deckpilot.studies.offline.plan import STATEFUL
 
 
 def test_flights(tmp_path):

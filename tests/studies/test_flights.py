@@ -7,10 +7,10 @@ from commands import failure, run
 from deckpilot.errors import DeckpilotError
 from deckpilot.graph.onnx.file import is_integer_model, load_onnx, signature_of
 from deckpilot.graph.signature import PITCH, POSE
-from deckpilot.studies import flights_runs
+from deckpilot.studies.flights import runs as flights_runs
 from deckpilot.studies.flights import study_flights
-from deckpilot.studies.flights_models import trained_model
-from deckpilot.studies.flights_plan import Plan
+from deckpilot.studies.flights.models import trained_model
+from deckpilot.studies.flights.plan import Plan
 
 SMALL = Plan(("perfect",), ("kneel",), subjects=1, runs=2)
 
@@ -50,7 +50,7 @@ def test_only_damaged_and_outdated_flights_are_flown_again(tmp_path, monkeypatch
 
 
 def test_it_trains_and_quantises_its_own_model(tmp_path):
-    model = load_onnx(trained_model(tmp_path, "stateful", Plan(frames=100, epochs=1), jobs=1))
+    model = load_onnx(trained_model(tmp_path, "stateful", frames=40, epochs=1, jobs=1))
     assert is_integer_model(model)
     assert (signature_of(model).states, signature_of(model).outputs) == ((PITCH,), POSE)
 

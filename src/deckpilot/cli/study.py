@@ -23,15 +23,20 @@ def offline(
     seeds: Annotated[int | None, typer.Option(min=1, help="Runs of each model.")] = None,
     epochs: Annotated[int | None, typer.Option(min=1)] = None,
     variant: Annotated[str | None, typer.Option(help="160x32, 160x16 or 80x32.")] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(help="A model, such as stateless-augmented; repeatable.")
+    ] = None,
     jobs: Annotated[int, typer.Option(min=1, help="Runs at a time.")] = 1,
     as_json: AsJson = False,
 ) -> None:
     """Compare pitch augmentation, a pitch input and the geometric head. Repeat it to resume."""
+    from deckpilot.report.page import PAGE_FILE
     from deckpilot.studies.offline import study_offline
-    from deckpilot.studies.offline_plan import PLANS
-    from deckpilot.studies.offline_report import PAGE_FILE, r2_table
+    from deckpilot.studies.offline.plan import PLANS
+    from deckpilot.studies.offline.tables import r2_table
 
     options: dict[str, Any] = {"seeds": seeds, "epochs": epochs, "variant": variant}
+    options["only"] = tuple(only or ())
     plan = replace(PLANS[preset], **{k: v for k, v in options.items() if v is not None})
     results = study_offline(output, plan, data=data, test=test, jobs=jobs)
     if as_json:
@@ -69,8 +74,8 @@ def flights(
 ) -> None:
     """Fly the paper's closed-loop experiments in simulation. Repeat it to resume."""
     from deckpilot.studies.flights import study_flights
-    from deckpilot.studies.flights_plan import Plan
-    from deckpilot.studies.flights_report import PAGE_FILE, errors_table
+    from deckpilot.studies.flights.plan import Plan
+    from deckpilot.studies.flights.report import PAGE_FILE, errors_table
 
     options: dict[str, Any] = {"frames": frames, "epochs": epochs}
     training = {name: value for name, value in options.items() if value is not None}

@@ -1,8 +1,9 @@
-"""One HTML file with its pictures inside. All text is escaped."""
+"""One HTML file with its pictures inside, and the numbers as CSV. The page escapes all text."""
 
 import base64
+import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from deckpilot.files import replacing_file
+
+PAGE_FILE = "index.html"  # of a folder of results
 
 
 @dataclass(frozen=True)
@@ -48,3 +51,8 @@ def write_page(path: Path, title: str, lead: str, sections: Sequence[Section]) -
     html = templates.get_template("page.html.j2").render(title=title, lead=lead, sections=sections)
     with replacing_file(path) as staging:
         staging.write_text(html, "utf-8", "replace")  # a file's name need not be Unicode
+
+
+def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([header, *rows])

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from deckpilot.scene.places import Place
 from deckpilot.scene.solids import BOX, Solids
 
 _LEVEL_SHARE = 0.2
-_EDGE_SLOPE = geometry.FRAME_SIZE[1] / 2 / geometry.FOCAL_PIXELS
+EDGE_SLOPE = geometry.FRAME_SIZE[1] / 2 / geometry.FOCAL_PIXELS
 _ELBOW_ROOM = 0.55
 
 
@@ -52,12 +53,21 @@ class TakeOptions:
             raise DeckpilotError("the pitch range must be 0 to 40 degrees")
 
 
-def _attitude(random: Random, options: TakeOptions) -> tuple[float, float]:
+class Framing(NamedTuple):
+    x: float
+    across: float  # the head's place from the image's middle, as a share of the way to its edge
+    height: float  # of the camera
+    phi: float
+    pitch: float
+    roll: float
+
+
+def random_attitude(random: Random, pitch_range: float | None = None) -> tuple[float, float]:
     def bunched(degrees: float) -> float:
         return math.radians(random.choice((-1, 1)) * min(random.expovariate(1 / degrees), 20))
 
-    if options.pitch_range is not None:
-        return random.uniform(-1, 1) * options.pitch_range, bunched(3)
+    if pitch_range is not None:
+        return random.uniform(-1, 1) * pitch_range, bunched(3)
     return (0.0, 0.0) if random.random() < _LEVEL_SHARE else (bunched(4), bunched(3))
 
 
@@ -80,31 +90,40 @@ def stage(
 ) -> tuple[Viewpoint, Figure]:
     """Camera and person in the free area, with the head in the frame unless seen `from_below`."""
     (near, far), uniform = options.distances, random.uniform
-    pitch, roll = _attitude(random, options)
+    pitch, roll = random_attitude(random, options.pitch_range)
     for attempt in itertools.count(1):
         if attempt % 100 == 0:  # no framing suits this attitude and these distances
-            pitch, roll = _attitude(random, options)
+            pitch, roll = random_attitude(random, options.pitch_range)
         # Most flying happens close to the person.
         evenly = options.laboratory or uniform(0, 1) < 0.4
         x = near + (far - near) * (uniform(0, 1) if evenly else random.betavariate(1.4, 3))
         for _ in range(30):
-            across, height, phi = _framing(random, options, from_below)
-            y, yaw = x * across * _EDGE_SLOPE, uniform(0, math.tau)
-            cos, sin = math.cos(yaw), math.sin(yaw)
-            step = np.array([cos * x - sin * y, sin * x + cos * y])
-            slack = np.array(place.free) - np.abs(step) / 2 - 0.25
-            if slack.min() < 0:
-                continue
-            above = figure.head[2] - height
-            pixel = geometry.project((x, y, min(above, 0) if from_below else above), pitch, roll)
-            if not all(0 <= at < side for at, side in zip(pixel, geometry.FRAME_SIZE, strict=True)):
-                continue
-            start = slack * (uniform(-1, 1), uniform(-1, 1)) - step / 2
-            smear = 0.0 if pitch == roll == 0 else min(random.expovariate(1 / 0.7), 3)
-            motion = random.gauss(0, 0.7) * smear, random.gauss(0, 1) * smear
-            view = Viewpoint(np.append(start, height), yaw, pitch, roll, motion)
-            return view, figure.moved(start[0] + step[0], start[1] + step[1], yaw + math.pi + phi)
+            framing = Framing(x, *_framing(random, options, from_below), pitch, roll)
+            if staged := framed(random, place, figure, framing, from_below):
+                return staged
     raise AssertionError
+
+
+def framed(
+    random: Random, place: Place, figure: Figure, framing: Framing, from_below: bool = False
+) -> tuple[Viewpoint, Figure] | None:
+    """At a random spot and yaw. None if they do not fit there, or the head is out of the frame."""
+    (x, across, height, phi, pitch, roll), uniform = framing, random.uniform
+    y, yaw = x * across * EDGE_SLOPE, uniform(0, math.tau)
+    cos, sin = math.cos(yaw), math.sin(yaw)
+    step = np.array([cos * x - sin * y, sin * x + cos * y])
+    slack = np.array(place.free) - np.abs(step) / 2 - 0.25
+    if slack.min() < 0:
+        return None
+    above = figure.head[2] - height
+    pixel = geometry.project((x, y, min(above, 0) if from_below else above), pitch, roll)
+    if not all(0 <= at < side for at, side in zip(pixel, geometry.FRAME_SIZE, strict=True)):
+        return None
+    start = slack * (uniform(-1, 1), uniform(-1, 1)) - step / 2
+    smear = 0.0 if pitch == roll == 0 else min(random.expovariate(1 / 0.7), 3)
+    motion = random.gauss(0, 0.7) * smear, random.gauss(0, 1) * smear
+    view = Viewpoint(np.append(start, height), yaw, pitch, roll, motion)
+    return view, figure.moved(start[0] + step[0], start[1] + step[1], yaw + math.pi + phi)
 
 
 def behind(
@@ -114,7 +133,7 @@ def behind(
     nearest = math.dist(figures[0].head[:2], view.position[:2])
     for _ in range(20):
         reach = nearest + random.uniform(0.05, random.choice((1.5, 4)))
-        bearing = view.yaw + math.atan(random.uniform(-1, 1) * _EDGE_SLOPE)
+        bearing = view.yaw + math.atan(random.uniform(-1, 1) * EDGE_SLOPE)
         spot = view.position[:2] + reach * np.array([math.cos(bearing), math.sin(bearing)])
         is_free = all(math.dist(spot, figure.head[:2]) > _ELBOW_ROOM for figure in figures)
         if is_free and reach < 8 and (np.abs(spot) < place.free).all():

@@ -1,8 +1,9 @@
 """Labelled frames. A take is one person in one place, seen from several random viewpoints."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from random import Random
 
 import numpy as np
@@ -39,6 +40,19 @@ class RenderedFrame:
     pitch: float
     roll: float
     others: tuple[Doubles, ...] = ()  # the poses of people further off, whose heads are not hidden
+
+
+Named = tuple[RenderedFrame, str, str]  # with its subject and its room
+
+
+def in_takes(
+    take: Callable[[int], Iterator[RenderedFrame]], seed: int, numbers: range
+) -> Iterator[Named]:
+    """The frames of these numbers, of which the first begins a take."""
+    for first in numbers[::FRAMES_PER_TAKE]:
+        number = first // FRAMES_PER_TAKE
+        name = f"s{seed}t{number}"
+        yield from ((frame, name, name) for frame in islice(take(number), numbers.stop - first))
 
 
 def render_take(

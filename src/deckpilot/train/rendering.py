@@ -1,6 +1,6 @@
 """Writing a synthetic data set, on all cores."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -15,11 +15,12 @@ from deckpilot.files import replacing_folder
 from deckpilot.geometry import Doubles
 from deckpilot.parallel import in_parallel
 from deckpilot.report.progress import tracked
-from deckpilot.scene.takes import FRAMES_PER_TAKE, TakeOptions, render_take
+from deckpilot.scene.takes import FRAMES_PER_TAKE, Named, TakeOptions, in_takes, render_take
 
 MAX_FRAMES = 2_000_000
 _USUAL = TakeOptions()
 _FRAMES_PER_JOB = 20 * FRAMES_PER_TAKE
+_Source = Callable[[range], Iterator[Named]]
 _Rendered = tuple[Label, tuple[Doubles, ...]]  # and the other people
 
 
@@ -37,16 +38,24 @@ def render_dataset(
     Different seeds share no person and no room. With more than one job, call this under
     `if __name__ == "__main__":`, as for any pool of processes.
     """
+    photographs = Backgrounds(backgrounds)
+    recipe = {"command": "render", "frames": frames, "seed": seed} | asdict(options)
+    recipe["backgrounds"] = len(photographs.paths)
+    take = partial(render_take, seed, options=options, photographs=photographs)
+    write_rendered(folder, frames, partial(in_takes, take, seed), recipe, jobs)
+
+
+def write_rendered(
+    folder: Path, frames: int, source: _Source, recipe: Mapping[str, object], jobs: int | None
+) -> None:
+    """`source` renders the frames of any range of numbers that begins a take."""
     if not 1 <= frames <= MAX_FRAMES:
         raise DeckpilotError(f"the number of frames must be 1 to {MAX_FRAMES:,}")
     if (folder / LABELS_FILE).exists():
         raise DeckpilotError(f"{folder} already holds a data set; give a new or empty folder")
-    photographs = Backgrounds(backgrounds)
     with replacing_folder(folder, DATA_SET) as staging:
         (staging / "images").mkdir()
-        recipe = {"command": "render", "frames": frames, "seed": seed} | asdict(options)
-        recipe["backgrounds"] = len(photographs.paths)
-        work = partial(_render_part, staging, seed, options, photographs)
+        work = partial(_render_part, staging, source)
         with writing_others(staging) as write_others:
 
             def labels() -> Iterator[Label]:
@@ -68,18 +77,11 @@ def _rendered(
         yield from labels
 
 
-def _render_part(
-    folder: Path, seed: int, options: TakeOptions, photographs: Backgrounds, numbers: range
-) -> list[_Rendered]:
+def _render_part(folder: Path, source: _Source, numbers: range) -> list[_Rendered]:
     labels = []
-    for first in numbers[::FRAMES_PER_TAKE]:
-        take = first // FRAMES_PER_TAKE
-        name = f"s{seed}t{take}"
-        for number, frame in zip(
-            range(first, numbers.stop), render_take(seed, take, options, photographs), strict=False
-        ):
-            image = f"images/{number:07}.png"
-            Image.fromarray(frame.image).save(folder / image, compress_level=0)  # noise packs badly
-            label = Label(image, frame.pose, frame.pitch, frame.roll, name, name)
-            labels.append((label, frame.others))
+    for number, (frame, subject, room) in zip(numbers, source(numbers), strict=True):
+        image = f"images/{number:07}.png"
+        Image.fromarray(frame.image).save(folder / image, compress_level=0)  # noise packs badly
+        label = Label(image, frame.pose, frame.pitch, frame.roll, subject, room)
+        labels.append((label, frame.others))
     return labels

@@ -24,15 +24,15 @@ class Trunk(nn.Module):
     work. Its gains are kept positive, so that the trained model is the same in either order.
     """
 
-    def __init__(self, model: Frontnet, *, pool_first: bool) -> None:
+    def __init__(self, model: Frontnet, *, pool_first: bool, augments: bool = True) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.augments = model, augments
         self.pool_first = pool_first and bool((model.bn.weight > 0).all())
 
     def features(self, pixels: Tensor) -> Tensor:
         model = self.model
         with torch.autocast(pixels.device.type, enabled=False):
-            x = (augment(pixels) if self.training else pixels.float())[:, None]
+            x = (augment(pixels) if self.training and self.augments else pixels.float())[:, None]
         if model.binning > 1:
             x = functional.avg_pool2d(x, model.binning)
         if self.pool_first:
@@ -59,7 +59,7 @@ class PoseLoss(Trunk):
     ) -> Tensor:
         model, features = self.model, self.features(pixels)
         with torch.autocast(pixels.device.type, enabled=False):
-            raw = model.last_layer(features, [states[:, :1]])
+            raw = model.last_layer(features, [states])
             if model.architecture.geometric:
                 errors = (raw[:, : heads.SIGHTING] - sighting).abs()
                 loss = errors @ raw.new_tensor(_ABSOLUTE[: heads.SIGHTING]) * present

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from deckpilot import geometry
@@ -30,6 +30,19 @@ class PoseBatch(NamedTuple):
     pose: Tensor
     sighting: Tensor
     present: Tensor
+
+
+def sightings(
+    pose: NDArray[np.float32], pitch: ArrayLike, roll: ArrayLike, crop_row: ArrayLike
+) -> geometry.Doubles:
+    """What a geometric model is to give for each pose. NaN for one behind the camera."""
+    row, column = crops.head_in_crop(pose, pitch, roll, crop_row)
+    depth = np.cos(pitch) * pose[:, 0] - np.sin(pitch) * pose[:, 2]
+    height, width = geometry.INPUT_SIZE
+    place = np.array([width / 2 - column, height / 2 - row]) / geometry.FOCAL_PIXELS
+    scale = np.log(np.where(depth > 0, depth / TYPICAL_DEPTH, np.nan))
+    facing = pose[:, 3] - np.arctan2(pose[:, 1], pose[:, 0])
+    return np.vstack([place, scale, np.sin(facing), np.cos(facing)]).T
 
 
 class PoseSamples:
@@ -62,14 +75,8 @@ class PoseSamples:
         pose = store.people[frames, person] * np.where(mirrored[:, None], MIRROR, 1)
         pitch, roll = store.pitch[frames], np.where(mirrored, -1, 1) * store.roll[frames]
 
-        row, column = crops.head_in_crop(pose, pitch, roll, rows)
-        present = crops.presence_labels(row, column)[0]
-        depth = np.cos(pitch) * pose[:, 0] - np.sin(pitch) * pose[:, 2]
-        height, width = geometry.INPUT_SIZE
-        place = np.array([width / 2 - column, height / 2 - row]) / geometry.FOCAL_PIXELS
-        scale = np.log(np.where(present, depth / TYPICAL_DEPTH, 1))
-        facing = pose[:, 3] - np.arctan2(pose[:, 1], pose[:, 0])
-        sighting = np.vstack([place, scale, np.sin(facing), np.cos(facing)]).T
+        present = crops.presence_labels(*crops.head_in_crop(pose, pitch, roll, rows))[0]
+        sighting = sightings(pose, pitch, roll, rows)
         targets = (np.where(present[:, None], target, 0) for target in (pose, sighting))
         arrays = states_for(self.signature, pitch, roll, rows), *targets, present
         return PoseBatch(

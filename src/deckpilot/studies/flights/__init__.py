@@ -11,9 +11,9 @@ from deckpilot.files import claim_folder
 from deckpilot.firmware.config import can_follow
 from deckpilot.graph.onnx.file import signature_of
 from deckpilot.graph.signature import PITCH
-from deckpilot.studies.flights_plan import Plan
-from deckpilot.studies.flights_report import FOLDER, write_report
-from deckpilot.studies.flights_runs import Results, fly_all
+from deckpilot.studies.flights.plan import Plan
+from deckpilot.studies.flights.report import FOLDER, write_report
+from deckpilot.studies.flights.runs import Results, fly_all
 
 _WHOLE = Plan()
 
@@ -36,9 +36,9 @@ def study_flights(
     claim_folder(folder, FOLDER)
     for name in dict.fromkeys(trial.contender.model for trial in plan.trials):
         if name and name not in models:
-            from deckpilot.studies.flights_models import trained_model  # only this loads torch
+            from deckpilot.studies.flights.models import trained_model  # only this loads torch
 
-            models[name] = load_model(trained_model(folder, name, plan, jobs))
+            models[name] = load_model(trained_model(folder, name, plan.frames, plan.epochs, jobs))
     results = fly_all(folder, plan.trials, models, jobs)
     write_report(folder, results)
     return results

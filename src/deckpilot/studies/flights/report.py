@@ -12,8 +12,8 @@ from deckpilot.dronesim.flight import PAPER_PLAN
 from deckpilot.dronesim.scenarios import CHANGE_BEGINS, CHANGE_ENDS, Scenario
 from deckpilot.files import FolderKind, adding_to_folder
 from deckpilot.report.page import PageTable, Picture, Section, write_page
-from deckpilot.studies.flights_plan import CONTENDERS
-from deckpilot.studies.flights_runs import FLIGHTS_FOLDER, TIMES, Outcome, Results
+from deckpilot.studies.flights.plan import CONTENDERS
+from deckpilot.studies.flights.runs import FLIGHTS_FOLDER, TIMES, Outcome, Results
 
 PAGE_FILE = "index.html"
 FOLDER = FolderKind(

@@ -15,7 +15,7 @@ from deckpilot.files import replacing_file
 from deckpilot.firmware.native import flight_sources
 from deckpilot.firmware.pilot.binding import Phase
 from deckpilot.report.progress import tracked
-from deckpilot.studies.flights_plan import Trial
+from deckpilot.studies.flights.plan import Trial
 from deckpilot.workers import worker_pool
 
 FLIGHTS_FOLDER, FORMAT_VERSION = "flights", 1

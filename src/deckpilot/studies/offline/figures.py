@@ -1,23 +1,32 @@
-"""The paper's figures 4 to 7, drawn from a study."""
+"""The paper's figures 4 to 7, and what a wrong attitude costs, drawn from a study."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
 from deckpilot.data.store import FrameStore
 from deckpilot.geometry import Doubles
-from deckpilot.studies.offline_plan import Candidate
-from deckpilot.studies.offline_runs import Results
-from deckpilot.studies.offline_scores import AXES, PITCH_BINS, plain_views, swept_views
+from deckpilot.studies.offline.plan import Candidate, Head
+from deckpilot.studies.offline.runs import Results
+from deckpilot.studies.offline.scores import (
+    AXES,
+    DELAYS_MS,
+    ERROR_DEGREES,
+    PITCH_BINS,
+    plain_views,
+    swept_views,
+)
+from deckpilot.studies.offline.tables import POSITION
+from deckpilot.studies.offline.task import COPIES
 from deckpilot.train.pose.augment import augment
 
-_POSITION = AXES[:3]  # the paper leaves phi out
-_COPIES = 10
+_OWN_COLOURS = {Head.GEOMETRIC: "C2", Head.GEOMETRY_ONLY: "C8", Head.ALL_INPUTS: "C4"}
 _LOWEST_R2 = -0.25  # shown in figure 7
 
 
@@ -26,9 +35,9 @@ def augmentations(store: FrameStore) -> Figure:
     swept, random = swept_views(store), np.random.default_rng(0)
     frame = np.bincount(swept.frames).argmax()
     rows = swept.rows[swept.frames == frame]
-    spread = rows[np.linspace(0, len(rows) - 1, _COPIES // 2).astype(int)]
+    spread = rows[np.linspace(0, len(rows) - 1, COPIES // 2).astype(int)]
     crops = store.crops(np.full(len(spread), frame), spread)
-    drawn = store.crops(np.full(_COPIES, frame), random.choice(rows, _COPIES))
+    drawn = store.crops(np.full(COPIES, frame), random.choice(rows, COPIES))
     drawn[::2] = drawn[::2, :, ::-1]
     torch.manual_seed(0)
     copies = augment(torch.from_numpy(drawn)).numpy()
@@ -71,14 +80,14 @@ def overall(results: Results) -> Figure:
     figure = Figure(figsize=(10, 4), layout="constrained")
     plain, swept = figure.subplots(1, 2, sharey=True)
     for index, (contender, seeds) in enumerate(results.items()):
-        places = np.arange(len(_POSITION)) + 0.15 * (index - (len(results) - 1) / 2)
+        places = np.arange(len(POSITION)) + 0.15 * (index - (len(results) - 1) / 2)
         style = _style(contender) | {"linestyle": ""}
         for axes, r2 in (plain, [s["plain"] for s in seeds]), (swept, [s["swept"] for s in seeds]):
-            low, median, high = np.quantile(r2, (0, 0.5, 1), axis=0)[:, : len(_POSITION)]
+            low, median, high = np.quantile(r2, (0, 0.5, 1), axis=0)[:, : len(POSITION)]
             axes.vlines(places, low, high, color=style["color"])
             axes.plot(places, median, **style)
     for axes, title in (plain, "A: plain test set"), (swept, "B: test set at every pitch"):
-        axes.set_xticks(range(len(_POSITION)), _POSITION)
+        axes.set_xticks(range(len(POSITION)), POSITION)
         axes.set_title(title)
         axes.grid(axis="y", alpha=0.3)
     plain.set_ylabel("R²")
@@ -87,27 +96,46 @@ def overall(results: Results) -> Figure:
 
 def by_pitch(results: Results) -> Figure:
     figure = Figure(figsize=(10, 4), layout="constrained")
-    panels = figure.subplots(1, len(_POSITION), sharey=True)
-    for index, (axes, name) in enumerate(zip(panels, _POSITION, strict=True)):
+    panels = figure.subplots(1, len(POSITION), sharey=True)
+    for index, (axes, name) in enumerate(zip(panels, POSITION, strict=True)):
         for contender, seeds in results.items():
-            r2 = np.array([scores["by_pitch"] for scores in seeds])[..., index]
-            low, median, high = np.quantile(r2, (0, 0.5, 1), axis=0)
-            style = _style(contender)
-            axes.fill_between(PITCH_BINS, low, high, color=style["color"], alpha=0.12, linewidth=0)
-            axes.plot(PITCH_BINS, median, markersize=4, **style)
+            r2 = np.array([scores["by_pitch"] for scores in seeds])
+            _curve(axes, contender, PITCH_BINS, r2[..., index])
         axes.set(title=name, xlabel="pitch (degrees)")
         axes.grid(alpha=0.3)
     panels[0].set(ylabel="R²", ylim=(max(panels[0].get_ylim()[0], _LOWEST_R2), 1))
     return _with_legend(figure, results)
 
 
+def by_fault(results: Results) -> Figure:
+    figure = Figure(figsize=(10, 4.5), layout="constrained")
+    wrong, late = figure.subplots(1, 2, sharey=True)
+    for contender, seeds in results.items():
+        errors = np.array([[scores["plain"], *scores["by_error"]] for scores in seeds])
+        _curve(wrong, contender, (0, *ERROR_DEGREES), errors[..., AXES.index("z")])
+        delays = np.array([[scores["plain"], *scores["by_delay"]] for scores in seeds])
+        _curve(late, contender, (0, *DELAYS_MS)[: delays.shape[1]], delays[..., AXES.index("z")])
+    wrong.set(xlabel="error added to the pitch (degrees)", ylabel="R² of z")
+    late.set(xlabel="delay of the attitude (ms)", visible=delays.shape[1] > 1)
+    for axes in (wrong, late):
+        axes.grid(alpha=0.3)
+    return _with_legend(figure, results)
+
+
+def _curve(axes: Axes, contender: Candidate, places: Sequence[int], seeds: Doubles) -> None:
+    low, median, high = np.quantile(seeds, (0, 0.5, 1), axis=0)
+    style = _style(contender)
+    axes.fill_between(places, low, high, color=style["color"], alpha=0.12, linewidth=0)
+    axes.plot(places, median, markersize=4, **style)
+
+
 def _style(contender: Candidate) -> dict[str, Any]:
     """As in the paper: red without augmentation, blue with it, and hollow if stateless."""
-    colour = "C2" if contender.head == "geometric" else "C0" if contender.augmented else "C3"
-    hollow = contender.head == "stateless"
+    colour = _OWN_COLOURS.get(contender.head, "C0" if contender.augmented else "C3")
+    hollow = contender.head is Head.STATELESS
     return {
         "color": colour,
-        "marker": "D" if contender.head == "geometric" else "o",
+        "marker": "D" if contender.head in _OWN_COLOURS else "o",
         "markerfacecolor": "white" if hollow else colour,
         "linestyle": "--" if hollow else "-",
     }
@@ -115,5 +143,5 @@ def _style(contender: Candidate) -> dict[str, Any]:
 
 def _with_legend(figure: Figure, results: Results) -> Figure:
     lines = [Line2D([], [], label=contender.name, **_style(contender)) for contender in results]
-    figure.legend(handles=lines, loc="outside upper center", ncols=len(lines), frameon=False)
+    figure.legend(handles=lines, loc="outside upper center", ncols=5, frameon=False)
     return figure
