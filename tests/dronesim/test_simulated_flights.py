@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from deckpilot.dronesim.airframe import Airframe, State
+from deckpilot.dronesim.controller import Controller, Setpoint
+from deckpilot.dronesim.decks import PerfectDeck
 from deckpilot.dronesim.faults import Failure, Fault
 from deckpilot.dronesim.flight import PAPER_PLAN
 from deckpilot.dronesim.flight import simulate as simulate_any
@@ -50,6 +53,37 @@ def test_it_settles_in_front_of_the_head(scenario):
     assert path.drone[-1, 0] < path.head[-1, 0] - 1  # it never went round behind them
     assert (path.head[0, 2] - path.head[-1, 2] > 0.3) == (scenario == "kneel")
     assert path.time[np.equal(path.phase, "following")][-1] == pytest.approx(10, abs=0.2)
+
+
+def authors_pitch():
+    """Their law, streamed to the stock velocity loop: the way to go, in 1 s, at up to 1.2 m/s."""
+    airframe, loops, pitch = Airframe(), Controller(), []
+    airframe.state = State((0, 0, 0.5))
+    for step in range(-1000, 1400):
+        x, _, z = airframe.state.position
+        velocity = (min(4.7 - x, 1.2), 0, min(1.6 - z, 0.8)) if step > 0 else (0, 0, 0.5 - z)
+        airframe.step(
+            loops.demand(Setpoint(velocity), airframe.state, 0.005), airframe.state, 0.005
+        )
+        pitch.append(airframe.state.pitch)
+    return np.degrees(pitch)
+
+
+def test_it_tilts_as_under_the_authors_controller():
+    path, theirs = simulate(None, "stand", 1).trajectory, authors_pitch()
+    ours = np.degrees(path.drone[:, 4])
+    assert (ours.max(), ours.min()) == pytest.approx((theirs.max(), theirs.min()), abs=1.5)
+    assert (ours > 10).sum() * 0.02 == pytest.approx((theirs > 10).sum() * 0.005, abs=0.1)
+
+
+def test_a_range_that_changes_with_the_tilt_does_not_set_it_rocking(monkeypatch):
+    def predict(deck, time, pixels, pitch, *more, exact=PerfectDeck.predict):
+        x, *rest = exact(deck, time, pixels, pitch, *more)
+        return x + 0.5 * pitch, *rest  # as the paper's models do
+
+    monkeypatch.setattr(PerfectDeck, "predict", predict)
+    path = simulate(None, "stand", 1).trajectory
+    assert np.degrees(path.drone[(path.time > 8) & (path.time < 10), 4]).std() < 1
 
 
 def test_it_keeps_up_with_a_walk():

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from deckpilot import geometry
 from deckpilot.dronesim.crazyflie import Crazyflie
 from deckpilot.dronesim.decks import Firmware, FirmwareDeck, ModelDeck, PerfectDeck
 from deckpilot.dronesim.flight import PAPER_PLAN, simulate
+from deckpilot.dronesim.rooms import room_for
+from deckpilot.dronesim.scenarios import Scenario, script_for
 from deckpilot.dronesim.world import World
 from deckpilot.evaluate.models import load_model, load_network
 from deckpilot.firmware import messages as m
@@ -128,3 +131,11 @@ def test_a_person_who_has_left_is_in_no_frame():
     one.began = other.began = -10
     assert not one.heads(0, hidden=False)
     assert np.array_equal(one.frame(0), other.frame(0))
+
+
+def test_a_lab_is_tidy_whatever_the_seed():
+    def ambient(lab):
+        script = script_for(Scenario.STAND, Random(0), 6)
+        return [room_for(script, Random(seed), lab=lab).ambient for seed in range(6)]
+
+    assert min(ambient(lab=False)) < 1 <= min(ambient(lab=True))

@@ -14,6 +14,7 @@ from commands import failure, run_json
 from deckpilot import DeckpilotError, Land, Obstacle, Person, Poster, Room, Velocity, geometry
 from deckpilot.dronesim.crazyflie import Crazyflie
 from deckpilot.dronesim.world import World
+from deckpilot.flying import many
 from deckpilot.host.flight_log import frames_folder
 from deckpilot.host.flight_log.entries import Result
 from deckpilot.host.flight_log.overlay import overlay
@@ -158,12 +159,14 @@ def test_seeds_in_parallel_are_the_flights_that_they_are_alone(tmp_path):
         return Velocity(0.3) if len(calls) < 30 else Land()
 
     options = {"scenario": "seated", "frames": 0}
-    many = deckpilot.rehearse_many(None, counting, tmp_path, seeds=[4, 5, 6], jobs=2, **options)
+    all_three = deckpilot.rehearse_many(
+        None, counting, tmp_path, seeds=[4, 5, 6], jobs=2, **options
+    )
     alone = deckpilot.rehearse(None, counting, seed=6, scenario="seated", frames=2)
-    assert many.table[2] == {"seed": 6, **alone.summary(), "log": tmp_path / "seed-6.csv"}
+    assert all_three.table[2] == {"seed": 6, **alone.summary(), "log": tmp_path / "seed-6.csv"}
     table = pd.read_csv(tmp_path / "flights.csv")
     assert (list(table.seed), table.farthest_m.nunique()) == ([4, 5, 6], 3)
-    assert many.page.read_text().count("<tr>") == 4
+    assert all_three.page.read_text().count("<tr>") == 2 + 4
 
     page = alone.report(tmp_path / "alone.html").read_text()
     assert ("<h2>Frames" in page, "dashed lines are the truth" in page) == (True, True)
@@ -174,6 +177,23 @@ def test_seeds_in_parallel_are_the_flights_that_they_are_alone(tmp_path):
         "Row",
         "Result",
     }
+
+
+def test_seeds_are_flown_again_unless_they_are_to_be_resumed(tmp_path, monkeypatch):
+    flown, rehearsed = [], many.rehearsed
+    monkeypatch.setattr(many, "rehearsed", lambda *a, **k: flown.append(a[2]) or rehearsed(*a, **k))
+    monkeypatch.setattr("deckpilot.host.flight_log.report.compare_flights", lambda *_: None)
+
+    def table(seeds, **more):
+        options = {"scenario": "empty", "duration": 0.1, "frames": 0, "jobs": 1} | more
+        return deckpilot.rehearse_many(None, "hover", tmp_path, seeds=seeds, **options).table
+
+    first = table(1, resume=True)
+    assert table(2, resume=True)[:1] == first
+    assert table(1, resume=True, lab=True)[0]["log"] == first[0]["log"]
+    assert len(list(first[0]["log"].parent.glob("*.csv"))) == 2
+    table(1, lab=True)
+    assert flown == [0, 1, 0, 0]
 
 
 def test_the_head_is_drawn_where_the_camera_sees_it():

@@ -9,7 +9,7 @@ import typer
 from deckpilot.cli.common import AsJson, Live, PerChannel, print_json
 from deckpilot.cli.doctor import URI_HELP, DeckAddress, describe
 from deckpilot.cli.model_options import InputScale, ViewOption
-from deckpilot.cli.sim import MULTIRANGER_HELP, PERFECT_HELP, SCENARIO_HELP
+from deckpilot.cli.sim import LAB_HELP, MULTIRANGER_HELP, PERFECT_HELP, SCENARIO_HELP
 from deckpilot.errors import DeckpilotError
 
 if TYPE_CHECKING:
@@ -74,6 +74,7 @@ def fly(
     sim: Annotated[bool, _simulation("One flight in simulated time.", "--sim")] = False,
     scenario: Annotated[str | None, _simulation(SCENARIO_HELP)] = None,
     seed: Annotated[int | None, _simulation("Draws the person, the room and the noise.")] = None,
+    lab: Annotated[bool, _simulation(LAB_HELP, "--lab")] = False,
     firmware: Annotated[
         bool, _simulation("Run the build's flash image on the simulated chip.", "--firmware")
     ] = False,
@@ -91,7 +92,7 @@ def fly(
 
     if sim and (uri or deck or land):
         raise DeckpilotError("--sim flies no real drone; leave out --uri, --deck and --land")
-    if not sim and (scenario or firmware or perfect or multiranger or seed is not None):
+    if not sim and (scenario or lab or firmware or perfect or multiranger or seed is not None):
         raise DeckpilotError("that option describes a simulation; add --sim")
     if perfect and (model or firmware):
         raise DeckpilotError("--perfect flies no model; leave out the model and --firmware")
@@ -126,6 +127,7 @@ def fly(
                 scenario,
                 seed or 0,
                 log,
+                lab=lab,
                 firmware=firmware,
                 multiranger=multiranger,
                 watch=line.show,

@@ -12,6 +12,7 @@ SCENARIO_HELP = (
     "stand, kneel, walk, leave, turn, child, seated, approach, close, bystander, crossing, empty, "
     "wall, corridor or bend."
 )
+LAB_HELP = "A tidy, evenly lit room, as in the paper."
 PERFECT_HELP = "The true pose, in place of a model."
 MULTIRANGER_HELP = "Fit a Multi-ranger deck."
 
@@ -24,6 +25,7 @@ def sim(
     ] = None,
     scenario: Annotated[str, typer.Option(help=SCENARIO_HELP)] = "stand",
     seed: Annotated[int, typer.Option(help="Draws the person, the room and the noise.")] = 0,
+    lab: Annotated[bool, typer.Option("--lab", help=LAB_HELP)] = False,
     model: Annotated[
         Path,
         typer.Option(help="The deck's model: a checkpoint, ONNX or TFLite file, or build folder."),
@@ -59,7 +61,7 @@ def sim(
         plain_floor=plain_floor,
         multiranger=multiranger,
     )
-    world = World(drone, scenario, seed, distance=distance)
+    world = World(drone, scenario, seed, lab=lab, distance=distance)
     deck: ModelDeck | PerfectDeck = PerfectDeck(world)
     if not perfect:
         onnx, _, expected = open_model(model, view, InputScaling.parsed(input_scale, mean, std))

@@ -1,4 +1,4 @@
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -51,10 +51,10 @@ def offline(
 def flights(
     output: Annotated[Path, typer.Option("--output", "-o", help="The study's folder.")],
     stateless: Annotated[
-        Path | None, typer.Option(help="A model without a pitch input; trained if not given.")
+        Path | None, typer.Option(help="A model without a pitch input, for paper-stateless.")
     ] = None,
     stateful: Annotated[
-        Path | None, typer.Option(help="A model with a pitch input; trained if not given.")
+        Path | None, typer.Option(help="A model with a pitch input, for paper-stateful.")
     ] = None,
     only: Annotated[
         list[str] | None,
@@ -67,26 +67,27 @@ def flights(
     ] = None,
     subjects: Annotated[int, typer.Option(help="How many people.")] = 3,
     runs: Annotated[int, typer.Option(help="Flights with each, in different rooms.")] = 5,
-    frames: Annotated[int | None, typer.Option(min=1, help="To render for training.")] = None,
-    epochs: Annotated[int | None, typer.Option(min=1, help="Of training.")] = None,
+    frames: Annotated[
+        int | None, typer.Option(min=1, help="Train those two anew, on so many.")
+    ] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="Train them anew, for so many.")] = None,
     jobs: Annotated[int, typer.Option(min=1, help="Flights at a time.")] = 1,
     as_json: AsJson = False,
 ) -> None:
     """Fly the paper's closed-loop experiments in simulation. Repeat it to resume."""
+    from deckpilot.report.page import PAGE_FILE
     from deckpilot.studies.flights import study_flights
     from deckpilot.studies.flights.plan import Plan
-    from deckpilot.studies.flights.report import PAGE_FILE, errors_table
+    from deckpilot.studies.flights.tables import errors_table
 
-    options: dict[str, Any] = {"frames": frames, "epochs": epochs}
-    training = {name: value for name, value in options.items() if value is not None}
-    plan = Plan(tuple(only or ()), tuple(scenario or ()), subjects, runs, **training)
+    plan = Plan(tuple(only or ()), tuple(scenario or ()), subjects, runs, frames, epochs)
     results = study_flights(output, plan, stateless=stateless, stateful=stateful, jobs=jobs)
     if as_json:
         rows = [
-            trial._asdict() | {"contender": trial.contender.name} | asdict(outcome)
+            trial._asdict() | {"contender": trial.contender.name} | outcome
             for trial, outcome in results.items()
         ]
         return print_json({"page": str(output / PAGE_FILE), "flights": rows})
     table = errors_table(results)
-    print(f"Wrote {output / PAGE_FILE}. Errors over the last second, as median (worst):")
+    print(f"Wrote {output / PAGE_FILE}. Errors over the last second, as the median (95% interval):")
     print_table(table.header, table.rows)

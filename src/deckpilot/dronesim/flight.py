@@ -120,6 +120,7 @@ def simulate(
     faults: Sequence[Fault] = (),
     *,
     subject: int | None = None,
+    lab: bool = False,
     distance: float | None = None,
     drone: Crazyflie | None = None,
     frame_rate: float = 0,
@@ -145,6 +146,7 @@ def simulate(
         scenario,
         seed,
         subject=subject,
+        lab=lab,
         distance=plan.start_distance if distance is None else distance,
         take_off_height=settings.take_off_height,
     )

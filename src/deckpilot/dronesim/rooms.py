@@ -26,12 +26,14 @@ _AROUND_TAKE_OFF, _AROUND_PEOPLE = 0.6, 0.3
 _HEIGHTS = (0.1, 0.5, 0.9, 1.3, 1.7)
 
 
-def room_for(script: Script, random: Random, posters: Sequence[HungPoster] = ()) -> Place:
+def room_for(
+    script: Script, random: Random, posters: Sequence[HungPoster] = (), *, lab: bool = False
+) -> Place:
     """Nothing stands where the drone is put down, or where people stand and walk."""
     strip = _CORRIDOR_STRIP if script.is_corridor else _FURNISHED_STRIP
     half_width = script.width / 2 - strip if script.width else random.uniform(3.3, 4.5)
     free = script.length / 2 - _FURNISHED_STRIP, half_width
-    place = room(random, free, tidy=random.random() < 0.5, corridor=script.is_corridor)
+    place = room(random, free, tidy=random.random() < 0.5 or lab, corridor=script.is_corridor)
     aside = (script.layout.left - script.layout.right) / 2 if script.layout else 0
     shift = np.array([script.length / 2 - script.behind, aside, 0], np.float32)
     solids, lights = carried(place.solids, np.eye(3, dtype=np.float32), shift), place.lights.copy()

@@ -36,6 +36,7 @@ class World:
 
     None of them can occur in a rendered data set. The scenario's time starts when the drone is
     within 5 cm of `take_off_height`. A drone that touches a wall or furniture stops its motors.
+    With `lab`, the room is tidy and evenly lit, as the paper's was.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class World:
         seed: int,
         *,
         subject: int | None = None,
+        lab: bool = False,
         distance: float = _USUAL.start_distance,
         take_off_height: float = _USUAL.settings.take_off_height,
     ) -> None:
@@ -72,7 +74,7 @@ class World:
             for index, role in enumerate(script.roles)
         ]
         self._camera = random_camera(random)
-        self._place = room_for(script, Random(f"flight/room/{seed}"), self._posters)
+        self._place = room_for(script, Random(f"flight/room/{seed}"), self._posters, lab=lab)
         self._obstacles = obstacles_in(self._place)
         self._measured_at: Vector = (math.inf, 0.0, 0.0)
         self._slack, self._ranged = 0.0, -math.inf

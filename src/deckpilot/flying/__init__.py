@@ -55,6 +55,7 @@ def rehearse(
     *,
     scenario: "str | Room | None" = None,
     seed: int = 0,
+    lab: bool = False,
     firmware: bool = False,
     multiranger: bool = False,
     faults: "Sequence[Fault]" = (),
@@ -72,7 +73,14 @@ def rehearse(
         unless_flown.callback(shutil.rmtree, scratch, ignore_errors=True)
         path = Path(scratch, "rehearsal.csv") if log is None else Path(log)
         flight = rehearsed(
-            choice, scenario, seed, path, firmware=firmware, multiranger=multiranger, faults=faults
+            choice,
+            scenario,
+            seed,
+            path,
+            lab=lab,
+            firmware=firmware,
+            multiranger=multiranger,
+            faults=faults,
         )
         weakref.finalize(flight, unless_flown.pop_all().close)
     tell(flight.traceback, flight.notes)
@@ -85,6 +93,7 @@ def rehearsed(
     seed: int,
     log: Path | None,
     *,
+    lab: bool = False,
     firmware: bool = False,
     multiranger: bool = False,
     faults: "Sequence[Fault]" = (),
@@ -112,6 +121,7 @@ def rehearsed(
         choice.plan,
         log,
         faults,
+        lab=lab,
         drone=Crazyflie(seed, plain_floor=True, multiranger=multiranger),
         watch=keep_pace,
         controller=choice.controller,

@@ -91,7 +91,7 @@ class _Session:
         room = Random(f"session/room/{self._room}")
         place, camera = laboratory(room), random_camera(room)
         person = random_person(Random(f"session/person/{self._person}"))
-        times, flown = indices * FRAME_SECONDS, self._is_flown(indices)
+        times, flown = indices.astype(np.float64) * FRAME_SECONDS, self._is_flown(indices)
         (drone, spot, yaw), later = (self._layout(times + t, flown) for t in (0, _EXPOSURE_SECONDS))
         (pitch, roll), estimate = self._attitude(times, flown), self.estimate(indices, 0)
         turned = pitch - self._attitude(times + _EXPOSURE_SECONDS, flown)[0], later[2] - yaw
@@ -110,7 +110,7 @@ class _Session:
             yield frame, f"person{self._person}", f"room{self._room}"
 
     def estimate(self, indices: NDArray[np.int64], delay: float) -> Doubles:
-        times = indices * FRAME_SECONDS - delay
+        times = indices.astype(np.float64) * FRAME_SECONDS - delay
         errors = np.array([error(times) for error in self._error]) * _ESTIMATE_ERROR
         return self._attitude(times, self._is_flown(indices)) + errors
 

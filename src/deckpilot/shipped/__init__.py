@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+from deckpilot.errors import DeckpilotError
+
 NAME = "default"
-NAMES = NAME, "wary"
+NAMES = NAME, "wary"  # with their checkpoints
+_ONLY_INT8 = "paper-stateless", "paper-stateful"
 FOLDER = Path(__file__).parent
 
 
@@ -14,9 +17,11 @@ def model_path(path: Path) -> Path:
 
 def checkpoint_path(path: Path) -> Path:
     """The float form for a shipped model's name; any other path as it is."""
+    if _is_shipped(path) and str(path) in _ONLY_INT8:
+        raise DeckpilotError(f"{path} is shipped only as int8; give {NAME} or a checkpoint")
     return FOLDER / f"{path}.pt" if _is_shipped(path) else path
 
 
 def _is_shipped(path: Path) -> bool:
     """A user's own file of that name comes first."""
-    return str(path) in NAMES and not path.exists()
+    return str(path) in (*NAMES, *_ONLY_INT8) and not path.exists()

@@ -28,6 +28,8 @@ typedef struct {
     uint32_t doubt, alarm;
     uint32_t predicted, sighted, within_reach, alarmed, uncrowded, waited_low;
     bool is_crowded, is_diving, must_land, is_looking, has_followed, has_scale, has_arrived;
+    float receding;  /* the person's smoothed speed away from the drone */
+    uint32_t guided; /* when that was last brought up to date */
 } follower_t;
 
 void follower_start(follower_t *follower, const follower_settings_t *settings, uint8_t traits,

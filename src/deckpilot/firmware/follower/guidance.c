@@ -32,10 +32,22 @@ static float believed(float speed) {
  * has arrived, it may keep up with a stroll. */
 static float approach_limit(const follower_t *follower, float max_acceleration, float range) {
     const float spare = range - MIN_DISTANCE_SHARE * follower->settings.distance;
-    const float gentle = sqrtf(2 * BRAKING_SHARE * max_acceleration * fmaxf(spare, 0));
+    const float gentle =
+        sqrtf(2 * BRAKING_SHARE * planned_braking(max_acceleration) * fmaxf(spare, 0));
     const float limit = fminf(1.2f * closing_speed(max_acceleration, spare),
                               fmaxf(gentle, follower->has_arrived ? STROLL : 0));
     return follower->is_crowded || follower->is_looking ? fminf(limit, 0) : limit;
+}
+
+/* A model's range changes with the tilt, which then looks like a step of the person's. Fed forward
+ * at once, that tilts a brisk drone further, and it rocks. */
+static float smoothed(follower_t *follower, float speed, uint32_t now) {
+    const float seconds = follower->settings.smoothing;
+    const float dt = fabsf(seconds_between(follower->guided, now));
+    follower->guided = now;
+    follower->receding =
+        seconds ? speed + seconds / (seconds + dt) * (follower->receding - speed) : speed;
+    return follower->receding;
 }
 
 /* Round the person towards their face. If they have turned away, the bearing is kept. */
@@ -72,9 +84,11 @@ pilot_motion_t guide(follower_t *follower, const pilot_settings_t *limits, const
     const bool is_near = range < settings->distance + ORBIT_REACH;
     follower->has_arrived =
         is_near && (follower->has_arrived || range < settings->distance + ARRIVED);
-    const float closing = (follower->has_arrived ? 1 : ARRIVING_SHARE) *
-                          closing_speed(limits->max_acceleration, range - settings->distance);
-    const float forward = fminf(lead * dot(walk, towards) + closing,
+    const float to_go = range - settings->distance, eager = settings->gain * fabsf(to_go);
+    const float share = follower->has_arrived ? 1 : ARRIVING_SHARE;
+    const float closing =
+        clamped(share * closing_speed(limits->max_acceleration, to_go), -eager, eager);
+    const float forward = fminf(smoothed(follower, lead * dot(walk, towards), now) + closing,
                                 approach_limit(follower, limits->max_acceleration, range));
     const float orbit = is_near ? orbit_rate(&follower->person, bearing) : 0;
     const float lane = lane_bearing(&follower->lane, drone, bearing, range);

@@ -21,7 +21,7 @@ static float lowest(const pilot_t *pilot) {
 /* Where the drone will have come to a halt. */
 static void drop_anchor(pilot_t *pilot, const pose_t *pose) {
     const float *velocity = pilot->command.velocity;
-    const float braking_time = length(velocity) / pilot->settings.max_acceleration;
+    const float braking_time = length(velocity) / planned_braking(pilot->settings.max_acceleration);
     for (int i = 0; i < 2; i++)
         pilot->anchor[i] = pose->position[i] + velocity[i] * (LAG_SECONDS + braking_time / 2);
     if (pilot->state != PILOT_TAKING_OFF)

@@ -52,9 +52,14 @@ static inline void slow_along(float vector[2], const float direction[2], float l
 
 #define PLACE_GAIN 1.6f /* per second */
 
+/* The m/s^2 that a stop is planned with. The drone may well be asked for more than it can give. */
+static inline float planned_braking(float max_acceleration) {
+    return fminf(max_acceleration, 1.6f);
+}
+
 /* The speed from which a drone still stops within a distance; negative once it is past. */
 static inline float closing_speed(float max_acceleration, float distance) {
-    const float braking = sqrtf(max_acceleration * fabsf(distance));
+    const float braking = sqrtf(planned_braking(max_acceleration) * fabsf(distance));
     return clamped(PLACE_GAIN * distance, -braking, braking);
 }
 

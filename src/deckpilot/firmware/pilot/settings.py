@@ -21,7 +21,7 @@ class PilotSettings:
 
     max_speed: float = setting(0.5, 0.1, 1.5, "horizontal")
     max_climb: float = setting(0.5, 0.1, 1.0, "vertical speed")
-    max_acceleration: float = setting(1.2, 0.2, 3.0, "each m/s^2 tilts the camera by 6 degrees")
+    max_acceleration: float = setting(1.2, 0.2, 6.0, "each m/s^2 tilts the camera by 6 degrees")
     take_off_height: float = setting(0.35, 0.3, 2.0, "at which it waits for the controller")
     floor: float = setting(0.35, 0.2, 2.0, "the lowest height in flight, to which it ducks")
     ceiling: float = setting(1.2, 0.5, 4.0, "the greatest height")

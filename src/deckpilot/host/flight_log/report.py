@@ -84,7 +84,7 @@ def report_flight(log: Path, page: Path) -> FlightSummary:
     return summary
 
 
-def compare_flights(logs: Sequence[Path], page: Path) -> list[FlightSummary]:
+def compare_flights(logs: Sequence[Path], page: Path, *first: Section) -> list[FlightSummary]:
     _check_page(page, logs)
     are_distinct = len({log.stem for log in logs}) == len(logs)
     flights = [(log.stem if are_distinct else str(log), read_log(log)) for log in logs]
@@ -98,6 +98,7 @@ def compare_flights(logs: Sequence[Path], page: Path) -> list[FlightSummary]:
     ]
     header = "Flight", "Ended", "Length (s)", "Steered (s)", *(_SCORES[key] for key in keys)
     sections = [
+        *first,
         Section("Summary", [PageTable(header, rows)]),
         Section("From above", [Picture.of(plots.paths(flights), "Each flight's path")]),
         Section("Over time", [Picture.of(plots.side_by_side(flights), "Each flight over time")]),

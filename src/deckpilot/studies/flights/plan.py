@@ -7,7 +7,8 @@ from typing import NamedTuple
 from deckpilot.dronesim.scenarios import IN_THE_HALL, Scenario
 from deckpilot.errors import DeckpilotError
 
-_PAPER = (Scenario.STAND, Scenario.KNEEL)
+IN_THE_PAPER = (Scenario.STAND, Scenario.KNEEL)
+SHIPPED_FRAMES, SHIPPED_EPOCHS = 30_000, 12
 _MOST = 100  # subjects, and runs of each
 
 
@@ -19,10 +20,10 @@ class Contender(NamedTuple):
 
 
 CONTENDERS = (
-    Contender("stateless", "stateless", False, _PAPER),
-    Contender("stateful", "stateful", False, _PAPER),
+    Contender("stateless", "stateless", False, IN_THE_PAPER),
+    Contender("stateful", "stateful", False, IN_THE_PAPER),
     Contender("shipped", "shipped", True, IN_THE_HALL),
-    Contender("shipped-no-gimbal", "shipped", False, _PAPER),
+    Contender("shipped-no-gimbal", "shipped", False, IN_THE_PAPER),
     Contender("perfect", None, True, IN_THE_HALL),
 )
 
@@ -49,8 +50,8 @@ class Plan:
     scenarios: tuple[str, ...] = ()
     subjects: int = 3
     runs: int = 5
-    frames: int = 15_000  # this and the epochs are for training the paper's two models
-    epochs: int = 15
+    frames: int | None = None  # with this or the epochs, the paper's two models are trained anew
+    epochs: int | None = None
 
     def __post_init__(self) -> None:
         names = [contender.name for contender in CONTENDERS]

@@ -61,10 +61,11 @@ class CopiesTask:
         self.epoch_size = self._training.size * recipe.copies
         self.settings = asdict(recipe) | {"protocol": PROTOCOL, "data": store.digests}
         del self.settings["schedule"]
-        self._order = lru_cache(2)(self._draw_order)
 
     def batch(self, epoch: int, samples: range) -> Batch:
-        chosen = torch.from_numpy(self._order(epoch)[samples.start : samples.stop])
+        first = epoch * self._recipe.copies % COPIES * self._training.size
+        order = _order(self._recipe.schedule.seed, epoch, self.epoch_size)
+        chosen = torch.from_numpy(first + order[samples.start : samples.stop])
         return [part[chosen] for part in self._copies]
 
     def validate(self, device: torch.device) -> Metrics:
@@ -76,11 +77,6 @@ class CopiesTask:
 
     def save_model(self, path: Path) -> None:
         save_checkpoint(self.model, path)
-
-    def _draw_order(self, epoch: int) -> Integers:
-        first = epoch * self._recipe.copies % COPIES * self._training.size
-        random = np.random.default_rng([self._recipe.schedule.seed, epoch])
-        return first + random.permutation(self.epoch_size)
 
     @cached_property
     def _copies(self) -> Batch:
@@ -103,6 +99,11 @@ class CopiesTask:
             sighting = sightings(batch.pose.numpy(), *states.T)
             batch = batch._replace(sighting=torch.tensor(sighting, dtype=torch.float32))
         return batch._replace(states=torch.from_numpy(states))
+
+
+@lru_cache(2)
+def _order(seed: int, epoch: int, count: int) -> Integers:
+    return np.random.default_rng([seed, epoch]).permutation(count)
 
 
 def _parts(count: int) -> list[range]:
