@@ -8,6 +8,7 @@ from deckpilot.codegen.kernels import Kernel
 from deckpilot.codegen.stages import lower
 from deckpilot.graph.ops.channels import Channels
 from deckpilot.graph.ops.conv import Conv
+from deckpilot.graph.ops.head import Head
 from deckpilot.graph.ops.operator import Operator
 from deckpilot.graph.ops.pixels import Pixels
 from deckpilot.graph.requant import Requant
@@ -108,6 +109,12 @@ def test_every_kind_of_first_convolution_pads_with_the_images_fill(tmp_path, inp
     requant = Requant(np.full(4, 20), np.full(4, 128 << 14), 14)
     first = Conv("first", weights, window, requant, inputs == 1, fill=(9, 128, 255, 0))
     assert_all_agree(builder.network([builder.add(first, 0)]), tmp_path)
+
+
+def test_a_head_that_slides_over_the_image(tmp_path):
+    builder = Builder(7, (5, 3, 2))
+    sums = builder.add(Head("sums", builder.arrays.integers(-128, 128, (2, 5, 1, 1), np.int8)), 0)
+    assert_all_agree(builder.network([sums]), tmp_path)
 
 
 def test_a_whole_word_of_weights_beyond_int8(tmp_path):

@@ -63,7 +63,7 @@ INLINE void pointwise_item(const stage_t *stage, const step_t *step, int part, i
     def chosen(cls, site: Site) -> Sequence[Kernel]:
         [layer], ([source], output) = site.layers, site.layouts()
         is_dense = layer.weights.shape[1] == source.shape.channels
-        if layer.window != Window((1, 1)) or source.is_wide or not is_dense:
+        if site.reads_image or layer.window != Window((1, 1)) or source.is_wide or not is_dense:
             return []
         requantiser = Requantiser(layer, source.bounds) if isinstance(layer, Conv) else None
         return [cls((source,), output, layer, requantiser)]
