@@ -254,7 +254,7 @@ def test_whoever_it_followed_is_remembered_when_it_sees_only_somebody_further_of
     rig = Rig(head=(1.8, 0.5, 1.6))
     rig.run(3)
     rig.head = np.array([4.0, 0, 1.6])
-    assert rig.run(10) is Phase.FOLLOWING
+    assert rig.run(26) is Phase.FOLLOWING
     assert math.dist(rig.position[:2], (1.8, 0.5)) > 1.49
 
 

@@ -16,7 +16,7 @@
 #define CAMERA_CONE 0.58f /* 30 degrees, well inside the picture */
 
 #define SECONDS_PER_SIGHTING 1.0f
-#define LONGEST_MEMORY 20.0f
+#define LONGEST_MEMORY 120.0f /* a model can look past somebody for a whole flight */
 #define UNSEEN_FADING 0.1f /* out of the picture, only a stray sighting fades within a flight */
 #define PULL_IN 0.3f
 #define PULL_OUT 0.03f
