@@ -17,7 +17,7 @@
 
 #define SECONDS_PER_SIGHTING 1.0f
 #define LONGEST_MEMORY 120.0f /* a model can look past somebody for a whole flight */
-#define UNSEEN_FADING 0.1f /* out of the picture, only a stray sighting fades within a flight */
+#define UNSEEN_FADING 0.1f    /* out of the picture, only a stray sighting fades within a flight */
 #define PULL_IN 0.3f
 #define PULL_OUT 0.03f
 
