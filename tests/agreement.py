@@ -5,10 +5,39 @@ import onnx
 import onnxruntime
 
 from deckpilot.codegen.build import BuildOptions, build
+from deckpilot.codegen.layout import GROUP
+from deckpilot.codegen.plan import Memory
+from deckpilot.codegen.pruning import pruned
+from deckpilot.codegen.stages import lower
 from deckpilot.evaluate.bench import Bench
+from deckpilot.gap8 import chip
 from deckpilot.graph.onnx.floats import in_floats
 from deckpilot.graph.onnx.write import layer_output_name, network_to_onnx
 from networks import hard_images
+
+
+def stored_layers(bench, image, states, fuse=True):
+    """Each layer's integers as (C, H, W), read from the simulated memory, by layer number.
+
+    A convolution that is fused with its pooling has none, nor has one that lost channels.
+    """
+    simulator, outputs = bench.start(image, states), {}
+    stages = lower(pruned(bench.network) if fuse else bench.network, fuse=fuse)
+    pauses = bench.stage_starts(simulator)
+    next(pauses)
+    for stage, record, _ in zip(stages, bench.manifest.stages, pauses, strict=True):
+        memory, address = record.output_memory, record.output_offset
+        if memory == Memory.RAM:
+            data = simulator.read_external(address, stage.output_bytes)
+        else:
+            base = chip.L1_FREE_BASE if memory == Memory.L1 else bench.program.symbols["l2_scratch"]
+            data = simulator.read(base + address, stage.output_bytes)
+        if stage.shares_input:
+            by_core = np.frombuffer(data, "<i4").reshape(-1, chip.CORES, GROUP)
+            data = by_core.sum(axis=1, dtype="<i4").tobytes()
+        outputs[stage.last_layer] = stage.output.unpack(data)
+    shapes = dict(enumerate(bench.network.shapes[1:]))
+    return {n: values for n, values in outputs.items() if values.shape == shapes.get(n)}
 
 
 def assert_build_agrees(network, folder, images, states=(), **options):
@@ -17,7 +46,7 @@ def assert_build_agrees(network, folder, images, states=(), **options):
     bench, states = Bench(folder), np.array(states, np.float32)
     for image in images:
         expected = network.layer_outputs(image[None])
-        for layer, values in bench.layer_outputs(image, states).items():
+        for layer, values in stored_layers(bench, image, states, options.get("fuse", True)).items():
             np.testing.assert_array_equal(values, expected[layer][0], f"layer {layer}")
     np.testing.assert_allclose(
         bench.run(images[0], states).output,

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from agreement import assert_build_agrees
+from agreement import assert_build_agrees, stored_layers
 from deckpilot.evaluate.bench import Bench
 from deckpilot.evaluate.models import load_network
 from front_end import load_input
@@ -20,7 +20,7 @@ def test_golden_layers_and_hard_images(shared, tmp_path, name):
     image = load_input(shared / f"data/nemo/{name}_input.pgm", shape)
     golden, outputs = (
         np.load(shared / f"data/nemo/{name}_layers.npz"),
-        Bench(tmp_path).layer_outputs(image, NO_STATES),
+        stored_layers(Bench(tmp_path), image, NO_STATES),
     )
     assert len(outputs) == len(golden) - 1  # the first is fused with its pooling
     for layer, values in list(outputs.items())[:-1]:

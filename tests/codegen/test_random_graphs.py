@@ -14,6 +14,7 @@ from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_network
 from deckpilot.gap8.chip import L1_FREE_BYTES
 from deckpilot.graph.ops.operator import Operator
+from deckpilot.graph.window import Window
 from random_graphs import random_graph
 
 # Pooling after a falling or a wide first layer, a 1x1 pool, and channels as steep as a step.
@@ -78,3 +79,7 @@ def unless_short(memory, function, *arguments):
     except DeckpilotError as error:
         if f"does not fit {memory}" not in str(error):
             raise
+
+
+def test_a_dilation_of_one_tap_is_none():
+    assert Window((1, 3), dilation=(2, 3)) == Window((1, 3), dilation=(1, 3))

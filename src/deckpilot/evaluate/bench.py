@@ -5,19 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from deckpilot.codegen.layout import GROUP, dense_results
+from deckpilot.codegen.layout import dense_results
 from deckpilot.codegen.manifest import BENCH_FILE, MODEL_FILE, WEIGHTS_FILE, Manifest
-from deckpilot.codegen.plan import Memory
-from deckpilot.codegen.pruning import pruned
-from deckpilot.codegen.stages import NO_LAYER, lower
 from deckpilot.errors import DeckpilotError
 from deckpilot.files import changed_files, has_record
-from deckpilot.gap8 import chip
 from deckpilot.gap8.gvsoc import run_on_gvsoc
 from deckpilot.gap8.program import Program
 from deckpilot.gap8.simulator import Simulator
@@ -109,33 +104,6 @@ class Bench:
     def run_to(self, simulator: Simulator, function: str) -> None:
         if simulator.run(cycle_limit=self.cycle_limit, until=self._address(function)):
             raise self._foreign()
-
-    def layer_outputs(self, image: Image, states: States) -> dict[int, NDArray[Any]]:
-        """Each layer's integers as (C, H, W), read from the simulated memory, by layer number.
-
-        A convolution that is fused with its pooling has none, nor has one that lost channels.
-        """
-        simulator, outputs = self.start(image, states), {}
-        stored = {record.last_layer for record in self.manifest.stages} - {NO_LAYER}
-        fuse = len(stored) < len(self.network.layers)
-        stages = lower(self.network, fuse=fuse)
-        if sum(stage.macs for stage in stages) > sum(one.macs for one in self.manifest.stages):
-            stages = lower(pruned(self.network), fuse=fuse)
-        pauses = self.stage_starts(simulator)
-        next(pauses)
-        for stage, record, _ in zip(stages, self.manifest.stages, pauses, strict=True):
-            memory, address = record.output_memory, record.output_offset
-            if memory == Memory.RAM:
-                data = simulator.read_external(address, stage.output_bytes)
-            else:
-                address += chip.L1_FREE_BASE if memory == Memory.L1 else self._address("l2_scratch")
-                data = simulator.read(address, stage.output_bytes)
-            if stage.shares_input:
-                by_core = np.frombuffer(data, "<i4").reshape(-1, chip.CORES, GROUP)
-                data = by_core.sum(axis=1, dtype="<i4").tobytes()
-            outputs[stage.last_layer] = stage.output.unpack(data)
-        shapes = dict(enumerate(self.network.shapes[1:]))
-        return {n: values for n, values in outputs.items() if values.shape == shapes.get(n)}
 
     def _inputs(self, image: Image, states: States) -> dict[int, bytes]:
         signature = self.signature

@@ -26,6 +26,11 @@ class Window:
     padding: Padding = Padding()
     dilation: tuple[int, int] = (1, 1)
 
+    def __post_init__(self) -> None:
+        # One tap has no gaps, and windows that act alike must get the same kernel.
+        gaps = zip(self.size, self.dilation, strict=True)
+        object.__setattr__(self, "dilation", tuple(min(d, 1) if n == 1 else d for n, d in gaps))
+
     @property
     def extent(self) -> tuple[int, int]:
         """In pixels, with the gaps between the taps."""
