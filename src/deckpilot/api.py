@@ -15,6 +15,7 @@ from onnx import ModelProto
 
 from deckpilot.choices import Camera, View
 from deckpilot.codegen.build import BuildOptions
+from deckpilot.codegen.manifest import camera_of
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.bench import Bench, RunResult
 from deckpilot.evaluate.feeding import Feed, feed_of
@@ -77,7 +78,7 @@ def load(
         names = [states] if isinstance(states, str) else states
         model = with_view(adopted(module_to_onnx(source, image_shape, names), scaling, None), seen)
     is_scaled = scaling.is_stated and not is_integer_model(model)
-    return Model(scaling.on_pixels(model) if is_scaled else model, path)
+    return Model(scaling.on_pixels(model) if is_scaled else model, path, camera=camera_of(path))
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Model:
     onnx: ModelProto = field(repr=False)
     source: Path | None = None  # the file that it comes from, which `save` spares
     errors: tuple[OutputError, ...] = ()  # what `quantize` cost, on images that it did not use
+    camera: Camera | None = None  # of the build folder that it comes from
 
     @property
     def signature(self) -> Signature:
@@ -141,7 +143,7 @@ class Model:
             network,
             Path(folder),
             BuildOptions(l1_limit, l2_limit=l2_limit),
-            _choice(Camera, camera),
+            _choice(Camera, camera) or self.camera,
         )
         grey = grey_report(network) if manifest.sees_grey else None
         return Build(Bench(Path(folder)), reason, grey)

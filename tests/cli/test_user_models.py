@@ -198,6 +198,8 @@ def test_a_colour_model_gets_grey_pixels_only_when_asked(capsys):
     assert on_the_deck("rgb", np.array(Image.open(greys[0]))) == predicted("rgb", "colour/0.png")
     assert run_json("build", "new.onnx", "-o", "rgb", "--camera", "colour")["image"]
     assert predicted("rgb", "colour/0.png") == pytest.approx(before[0])
+    assert run_json("build", "rgb", "-o", "rgb")["has_colour_camera"]
+    assert deckpilot.load("rgb").build("again").bench.manifest.has_colour_camera
 
 
 def test_four_channels_last_are_quantised():

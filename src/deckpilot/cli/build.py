@@ -42,7 +42,7 @@ def build(
     view: ViewOption = None,
     camera: Annotated[
         Camera | None,
-        typer.Option(help="The deck's sensor: grey by default. A colour model needs it stated."),
+        typer.Option(help="The deck's sensor: as built before, or grey. A colour model needs it."),
     ] = None,
     input_scale: InputScale = None,
     mean: PerChannel = "0",
@@ -59,6 +59,7 @@ def build(
     as_json: AsJson = False,
 ) -> None:
     """Compile an int8 model to C sources, a test program and the AI-deck's flash image."""
+    from deckpilot.codegen.manifest import camera_of
     from deckpilot.evaluate.models import load_network, output_scaling
     from deckpilot.evaluate.notices import grey_report
     from deckpilot.firmware.config import sees_grey
@@ -74,6 +75,7 @@ def build(
         raise DeckpilotError("--dory and --dory-python are for DORY; add --backend dory")
     scaling = InputScaling.parsed(input_scale, mean, std)
     network = load_network(model, view, output_scaling(output_scale, output_bias), scaling)
+    camera = camera or camera_of(model)
     note_raw_outputs(network.signature)
     grey = grey_report(network) if sees_grey(network.signature, camera) else None
     if dory:

@@ -74,3 +74,8 @@ class Manifest:
             return cls(**fields, stages=stages)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise DeckpilotError(f"{path} is damaged; run `deckpilot build` again") from error
+
+
+def camera_of(model: Path | None) -> Camera | None:
+    """The one that a model was built for, if it is a build folder."""
+    return Manifest.load(model).camera if model and model.is_dir() else None
