@@ -37,5 +37,5 @@ class Rig:
         clock = SimpleNamespace(perf_counter=self.now, sleep=self.next_state)
         monkeypatch.setattr(survey, "time", clock)
         monkeypatch.setattr(survey, "Deck", partial(Deck, clock=self.now))
-        found = survey.take_survey(None, self, 0.1, asks_sensor=True)
+        found = survey.take_survey(None, self, 0.1)
         return {check.name: check for check in doctor._deck_checks(self, found, None)}

@@ -44,7 +44,7 @@ def doctor(
 
     build_id = build_id_of(read_image(build)) if build else None
     with Links(uri, deck) as links:
-        checks = examine(links, build_id, asks_sensor=True).checks
+        checks = examine(links, build_id).checks
         if not as_json:
             print(*map(describe, checks), sep="\n", flush=True)
         for check in _by_hand(links, tilt, trim):

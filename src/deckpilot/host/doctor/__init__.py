@@ -72,16 +72,9 @@ def require_passed(checks: list[Check]) -> None:
 
 
 def examine(
-    links: Links,
-    build_id: str | None = None,
-    settings: FollowerSettings | None = None,
-    *,
-    asks_sensor: bool = False,
+    links: Links, build_id: str | None = None, settings: FollowerSettings | None = None
 ) -> Examination:
-    """Every check that needs no hands. A link that is down does not hide the other's results.
-
-    `asks_sensor` adds the check of the camera's kind, which stops the predictions for a moment.
-    """
+    """Every check that needs no hands. A link that is down does not hide the other's results."""
     load_library()
     checks, drone, deck = list[Check](), None, None
     try:
@@ -92,9 +85,7 @@ def examine(
         deck = links.deck
     except DeckpilotError as error:
         checks.append(_no_link("deck link", error))
-    found = take_survey(
-        drone, deck, _SURVEY_SECONDS if drone or deck else 0, asks_sensor=asks_sensor
-    )
+    found = take_survey(drone, deck, _SURVEY_SECONDS if drone or deck else 0)
     if drone:
         checks += _drone_checks(drone, found, settings or FollowerSettings())
     if drone and "bcLighthouse4" in drone.telemetry.decks:

@@ -41,12 +41,10 @@ class Survey:
         return 1e6 / fmean(usual) if any(usual) else len(self.predictions) / self.seconds
 
 
-def take_survey(
-    drone: DroneLink | None, link: MessageLink | None, seconds: float, *, asks_sensor: bool = False
-) -> Survey:
+def take_survey(drone: DroneLink | None, link: MessageLink | None, seconds: float) -> Survey:
     """Listens for longer while the deck has said nothing. Nothing is armed or set."""
     found = Survey()
-    if link and asks_sensor:
+    if link:
         link = found.inquiry = SensorInquiry(link)
     with ThreadPoolExecutor(1) as pool:
         echoes = pool.submit(_round_trips, drone, seconds) if drone else None
