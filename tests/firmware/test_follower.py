@@ -280,10 +280,22 @@ def test_the_shorter_of_duration_and_blind_seconds_counts():
     assert duration_of(CIRCLING, 50) == 50
 
 
+@pytest.mark.parametrize("offset", [-0.8, -0.3, 0, 0.3])
+def test_the_crop_shows_a_tall_person_from_the_take_off_height(offset):
+    settings = replace(SAFE, height_offset=offset, ceiling=2.3)
+    first = crop_for(settings, ~Trait(0), True, 2.5).row
+    for head in ((2.5, 0, 1.9 - settings.take_off_height), (settings.distance, 0, -offset)):
+        assert first + 5 < geometry.project(np.array(head), 0, 0)[0] < first + 80
+
+
 def test_the_gimbal_aims_towards_the_head():
-    assert crop_for(SAFE, ~Trait(0), True) == SetCrop(1, 14)
-    assert crop_for(PRESETS["paper"], ~Trait(0), True) == SetCrop(1, 32)
-    assert crop_for(SAFE, Trait.POSE, True) == crop_for(SAFE, ~Trait(0), False) == SetCrop(0, 32)
+    assert crop_for(SAFE, ~Trait(0), True, 2.5) == SetCrop(1, 14)
+    assert crop_for(PRESETS["paper"], ~Trait(0), True, 6) == SetCrop(1, 32)
+    assert (
+        crop_for(SAFE, Trait.POSE, True, 2.5)
+        == crop_for(SAFE, ~Trait(0), False, 2.5)
+        == SetCrop(0, 32)
+    )
 
 
 def test_trims_undo_a_crooked_camera():

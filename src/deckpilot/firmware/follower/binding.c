@@ -17,9 +17,11 @@ EXPORT float bound_follower_duration(const float values[2]) {
     return follower_duration(values[0], values[1]);
 }
 
-/* Returns the gimbal's flag, times 256, plus the row. */
-EXPORT int bound_follower_crop(const follower_settings_t *settings, int traits, int gimbal) {
-    const set_crop_message_t crop = follower_crop(settings, traits, gimbal);
+/* `start` holds the take-off height and the person's distance. Returns the gimbal's flag, times
+ * 256, plus the row. */
+EXPORT int bound_follower_crop(const follower_settings_t *settings, const float start[2],
+                               int traits, int gimbal) {
+    const set_crop_message_t crop = follower_crop(settings, start[0], start[1], traits, gimbal);
     return crop.gimbal << 8 | crop.row;
 }
 

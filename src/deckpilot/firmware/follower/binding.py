@@ -27,8 +27,11 @@ def duration_of(settings: FollowerSettings, blind_seconds: float | None) -> floa
     return round(float(load_library().bound_follower_duration(seconds)), 4)
 
 
-def crop_for(settings: FollowerSettings, traits: int, gimbal: bool) -> SetCrop:
-    both = load_library().bound_follower_crop(_own_floats(settings), int(traits), gimbal)
+def crop_for(
+    settings: FollowerSettings, traits: int, gimbal: bool, start_distance: float
+) -> SetCrop:
+    start = floats(settings.take_off_height, start_distance)
+    both = load_library().bound_follower_crop(_own_floats(settings), start, int(traits), gimbal)
     return SetCrop(*divmod(both, 256))
 
 

@@ -5,6 +5,7 @@
 
 #define RADIANS_PER_DEGREE 0.017453292f
 #define DECK_PATIENCE 3.0f   /* seconds */
+#define START_METRES 2.5f    /* where the person is told to stand */
 #define EXTERNAL_US 1000000u /* for which an external position counts */
 #define PILOT_SILENCE_MS 2000u
 #define NO_RANGE_MM 8000
@@ -129,7 +130,8 @@ static const char *check(onboard_t *onboard, const craft_t *craft) {
     if (problem)
         return problem;
     if (!deck->is_answering ||
-        !deck_peer_set_crop(deck, follower_crop(&given.settings, traits, given.gimbal)))
+        !deck_peer_set_crop(deck, follower_crop(&given.settings, given.limits.take_off_height,
+                                                START_METRES, traits, given.gimbal)))
         return seconds_between(onboard->asked, craft->time) > DECK_PATIENCE
                    ? "the deck did not answer"
                    : NULL;

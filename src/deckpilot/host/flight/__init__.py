@@ -118,7 +118,9 @@ class _Flight:
         )
         self.deck.crop = SetCrop(0, CENTRE_CROP_ROW)
         if status.traits & Trait.POSE:
-            self.deck.crop = crop_for(plan.settings, status.traits, plan.gimbal)
+            self.deck.crop = crop_for(
+                plan.settings, status.traits, plan.gimbal, plan.start_distance
+            )
         status = self._await_status()
         self.deck.stream_at(plan.frames)
         return status
