@@ -202,3 +202,16 @@ def test_the_int8_model_approaches_and_holds_when_its_frame_repeats():
 def test_bad_scenarios_are_refused():
     with pytest.raises(DeckpilotError, match="no scenario 'sit'; use stand, kneel"):
         simulate(None, "sit")
+
+
+@pytest.mark.parametrize(
+    ("parts", "cause"),
+    [
+        (("LOW_BATTERY", 0), "no failure 'LOW_BATTERY'"),
+        ((Failure.RADIO_LOSS, float("nan")), "start is nan"),
+        ((Failure.RADIO_LOSS, 1, 0), "seconds are 0"),
+    ],
+)
+def test_a_fault_that_would_not_happen_as_asked_is_refused(parts, cause):
+    with pytest.raises(DeckpilotError, match=cause):
+        Fault(*parts)

@@ -196,6 +196,42 @@ def test_seeds_are_flown_again_unless_they_are_to_be_resumed(tmp_path, monkeypat
     assert flown == [0, 1, 0, 0]
 
 
+def test_resuming_notices_a_new_poster_and_a_lost_log_and_spares_other_files(tmp_path, monkeypatch):
+    flown, rehearsed = [], many.rehearsed
+    monkeypatch.setattr(many, "rehearsed", lambda *a, **k: flown.append(a[2]) or rehearsed(*a, **k))
+    monkeypatch.setattr("deckpilot.host.flight_log.report.compare_flights", lambda *_: None)
+
+    def log_with(shade):
+        Image.new("L", (8, 8), shade).save(tmp_path / "poster.png")
+        room, folder = Room(posters=[Poster(tmp_path / "poster.png")]), tmp_path / "runs"
+        options = {"seeds": 1, "duration": 0.1, "frames": 0, "jobs": 1, "resume": True}
+        [row] = deckpilot.rehearse_many(None, "hover", folder, scenario=room, **options).table
+        return row["log"]
+
+    log = log_with(0)
+    assert (log_with(0), len(flown)) == (log, 1)
+    frames_folder(log).mkdir()
+    for name in ("000000.png", "mine.txt"):
+        (frames_folder(log) / name).touch()
+    assert (log_with(255), len(flown)) == (log, 2)
+    assert [path.name for path in log.parent.glob("**/*-frames/*")] == ["mine.txt"]
+    log.unlink()
+    assert (log_with(255).exists(), len(flown)) == (True, 3)
+
+
+@pytest.mark.parametrize(
+    ("controller", "options", "cause"),
+    [
+        ("hover", {"faults": [deckpilot.Failure.WIFI_STALL]}, "faults as a list"),
+        ("hover", {"view": "whole"}, "no setting 'view'"),
+        ("avoid", {}, "has 5 outputs"),
+    ],
+)
+def test_a_rehearsal_that_cannot_be_is_refused(controller, options, cause):
+    with pytest.raises(DeckpilotError, match=cause):
+        deckpilot.rehearse(None, controller, **options)
+
+
 def test_the_head_is_drawn_where_the_camera_sees_it():
     head = overlay(Result(0, 0, 0.1, 0, 20, (2, 0.5, 0, 0, 1), {}), (162, 162)).head
     centre = head.left + head.width / 2, head.top + head.height / 2

@@ -89,6 +89,7 @@ def fly(
     """Fly a model with a controller. Ctrl-C lands; X cuts the motors, and the drone falls."""
     from deckpilot.flying.choice import choose
     from deckpilot.frontends.scaling import InputScaling
+    from deckpilot.host.flight.plan import Settings
 
     if sim and (uri or deck or land):
         raise DeckpilotError("--sim flies no real drone; leave out --uri, --deck and --land")
@@ -96,12 +97,7 @@ def fly(
         raise DeckpilotError("that option describes a simulation; add --sim")
     if perfect and (model or firmware):
         raise DeckpilotError("--perfect flies no model; leave out the model and --firmware")
-    choice = choose(
-        model or (Path("default") if sim and not perfect else None),
-        controller,
-        live=live,
-        view=view,
-        scaling=InputScaling.parsed(input_scale, mean, std),
+    settings = Settings(
         preset=preset,
         distance=distance,
         height_offset=height_offset,
@@ -116,6 +112,14 @@ def fly(
         gimbal=gimbal,
         blind_seconds=blind_seconds,
         frames=0 if frames is None and sim and not (log or live) else frames,
+    )
+    choice = choose(
+        model or (Path("default") if sim and not perfect else None),
+        controller,
+        settings,
+        live=live,
+        view=view,
+        scaling=InputScaling.parsed(input_scale, mean, std),
     )
     if sim:
         from deckpilot.flying import rehearsed, tell

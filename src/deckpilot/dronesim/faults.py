@@ -6,12 +6,14 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from numbers import Real
 from pathlib import Path
 from random import Random
 
 import numpy as np
 
 from deckpilot.dronesim.world import World
+from deckpilot.errors import DeckpilotError
 from deckpilot.firmware.messages import Message, Prediction
 from deckpilot.host.flight_log import FlightLog
 from deckpilot.host.flight_log.entries import Tap
@@ -45,6 +47,16 @@ class Fault:
     seconds: float | None = None  # None is for good
     from_launch: bool = False
 
+    def __post_init__(self) -> None:
+        if self.failure not in list(Failure):
+            raise DeckpilotError(f"there is no failure {self.failure!r}; use {', '.join(Failure)}")
+        if not (isinstance(self.start, Real) and self.start < math.inf):
+            raise DeckpilotError(f"a fault's start is {self.start!r}; give a time in seconds")
+        if self.seconds is not None and not (isinstance(self.seconds, Real) and self.seconds > 0):
+            raise DeckpilotError(
+                f"a fault's seconds are {self.seconds!r}; give more than 0, or None for good"
+            )
+
     def holds(self, world: World) -> bool:
         began = (
             0.0
@@ -52,6 +64,11 @@ class Fault:
             else self.start + (0 if self.from_launch else world.began)
         )
         return began <= world.time < began + (self.seconds or math.inf)
+
+
+def check_faults(faults: object) -> None:
+    if not (isinstance(faults, Sequence) and all(isinstance(one, Fault) for one in faults)):
+        raise DeckpilotError("give the faults as a list, such as [Fault(Failure.RADIO_LOSS, 5)]")
 
 
 def failures_now(faults: Sequence[Fault], world: World) -> set[Failure]:

@@ -67,7 +67,7 @@ def rehearse(
 
     Without `log`, one is kept for as long as the result is.
     """
-    choice = choose(model, controller, live=live, **settings)
+    choice = choose(model, controller, settings, live=live)
     with ExitStack() as unless_flown:
         scratch = tempfile.mkdtemp(prefix="deckpilot-")
         unless_flown.callback(shutil.rmtree, scratch, ignore_errors=True)
@@ -102,8 +102,10 @@ def rehearsed(
     # Imported here, since a real flight needs no renderer.
     from deckpilot.dronesim.crazyflie import Crazyflie
     from deckpilot.dronesim.decks import Firmware
+    from deckpilot.dronesim.faults import check_faults
     from deckpilot.dronesim.flight import simulate
 
+    check_faults(faults)
     if firmware and not choice.folder:
         raise DeckpilotError("--firmware needs a build folder; make one with `deckpilot build`")
     view, began = LiveView("Rehearsal") if choice.is_live else None, list[float]()
@@ -141,7 +143,7 @@ def fly(
     **settings: Unpack[Settings],
 ) -> RealFlight:
     """Runs `doctor`'s checks, and takes off without asking. It returns when the flight is over."""
-    choice = choose(model, controller, live=live, **settings)
+    choice = choose(model, controller, settings, live=live)
     if not choice.expected:
         raise DeckpilotError("a real flight has no perfect perception; give the deck's model")
     Links(uri, deck).close()  # which checks the addresses, and connects to neither

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Protocol, Unpack, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from onnx import ModelProto
 
@@ -22,6 +22,7 @@ from deckpilot.host.flight.plan import FlightPlan, Settings, plan_of
 from deckpilot.live import FRAME_RATE
 
 LOGGED_FRAME_RATE = 1.0
+_PERFECT_OUTPUTS = 5  # a pose, and presence
 
 
 @runtime_checkable
@@ -76,19 +77,19 @@ def open_model(
 def choose(
     model: AnyModel | None,
     controller: Controller | str,
+    settings: Settings,
     *,
     live: bool,
     view: View | None = None,
     scaling: InputScaling = UNSTATED,
-    **settings: Unpack[Settings],
 ) -> Choice:
     if settings.get("frames") is None:
-        settings["frames"] = FRAME_RATE if live else LOGGED_FRAME_RATE
+        settings = settings | {"frames": FRAME_RATE if live else LOGGED_FRAME_RATE}
     plan = plan_of(**settings)
     onnx, folder, expected = (
         (None, None, None) if model is None else open_model(model, view, scaling)
     )
-    chosen = controller_of(controller, len(expected.names) if expected else None)
+    chosen = controller_of(controller, len(expected.names) if expected else _PERFECT_OUTPUTS)
     if expected and (chosen is None or isinstance(chosen, Follow)):
         expected.require_pose()
     return Choice(onnx, folder, expected, chosen, plan, live)

@@ -1,7 +1,7 @@
 """`deckpilot.rehearse_many`: seeds on all cores, into one table and one page."""
 
+import hashlib
 import pickle
-import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +19,7 @@ from deckpilot.files import FolderKind, claim_folder, replacing_folder
 from deckpilot.flying import FileName, rehearsed, tell
 from deckpilot.flying.choice import AnyModel, choose
 from deckpilot.host.flight.plan import Settings
-from deckpilot.host.flight_log import frames_folder
+from deckpilot.host.flight_log import remove_log
 from deckpilot.parallel import usable_cores
 
 MAX_SEEDS = 10_000
@@ -50,7 +50,7 @@ def rehearse_many(
 ) -> Rehearsals:
     """Each flight gets its own copy of the controller, as that is now.
 
-    With `resume`, flights are kept, and flown again only if anything but the controller changed.
+    With `resume`, flights are kept, and flown again only if anything but your own code changed.
     """
     # No worker needs these.
     from deckpilot.dronesim.outcomes import origin_of, summary_section, summary_table
@@ -60,7 +60,7 @@ def rehearse_many(
     numbers = list(dict.fromkeys(range(seeds) if isinstance(seeds, int) else map(int, seeds)))
     if not 0 < len(numbers) <= MAX_SEEDS or (jobs is not None and jobs < 1):
         raise DeckpilotError(f"give 1 to {MAX_SEEDS:,} seeds, and at least one job")
-    choice = choose(model, controller, live=False, **settings)
+    choice = choose(model, controller, settings, live=False)
     options = {"lab": lab, "firmware": firmware, "multiranger": multiranger, "faults": faults}
     try:
         task = cloudpickle.dumps((choice, scenario, options))
@@ -68,12 +68,19 @@ def rehearse_many(
         raise DeckpilotError(
             f"the controller cannot be copied ({error}); let it open files when it is first called"
         ) from error
-    target, origin = Path(folder), origin_of(choice.onnx, choice.plan, scenario, options)
+    posters = scenario.posters if isinstance(scenario, Room) else ()
+    pictures = [hashlib.sha256(Path(poster.file).read_bytes()).digest() for poster in posters]
+    built_in = controller if isinstance(controller, str) else None
+    origin = origin_of(choice.onnx, choice.plan, scenario, options, pictures, built_in)
+    target = Path(folder)
     if resume:
         claim_folder(target, _KIND)
     with replacing_folder(target, _KIND) as staging:
         names = [Path(_RESUMABLE_FOLDER * resume, f"seed-{seed}.csv") for seed in numbers]
         logs = [(target if resume else staging) / name for name in names]
+        for log in logs:
+            if not log.exists():
+                log.with_suffix(".json").unlink(missing_ok=True)
         batched = [
             batch.Job(
                 f"seed {seed}", (seed, log), log.with_suffix(".json") if resume else None, origin
@@ -94,7 +101,6 @@ def rehearse_many(
 
 def _fly(task: bytes, part: tuple[int, Path]) -> batch.Result:
     (choice, scenario, options), (seed, log) = pickle.loads(task), part
-    log.unlink(missing_ok=True)  # of a flight that was cut short, or is outdated
-    shutil.rmtree(frames_folder(log), ignore_errors=True)
+    remove_log(log)  # of a flight that was cut short, or is outdated
     flight = rehearsed(choice, scenario, seed, log, **options)
     return {"summary": flight.summary(), "traceback": flight.traceback, "notes": flight.notes}

@@ -4,6 +4,8 @@ import csv
 import io
 import itertools
 import math
+import re
+import tempfile
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -62,6 +64,19 @@ _FLUSH_SECONDS, _STALL_SECONDS = 0.25, 2.0
 
 def frames_folder(log: Path) -> Path:
     return log.with_name(f"{log.stem}-frames")
+
+
+def remove_log(log: Path) -> None:
+    """With its numbered files. Any others keep their folder, under a new name."""
+    log.unlink(missing_ok=True)
+    frames = frames_folder(log)
+    for file in frames.glob("*"):
+        if re.fullmatch(r"\d{6,}\.(png|npz)", file.name):
+            file.unlink()
+    if any(frames.glob("*")):
+        frames.rename(Path(tempfile.mkdtemp(prefix="kept-", dir=log.parent), frames.name))
+    elif frames.exists():
+        frames.rmdir()
 
 
 class FlightLog:
