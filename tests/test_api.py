@@ -85,3 +85,9 @@ def test_mistakes_get_their_cause(net, tmp_path):
     }.items():
         with refused(cause):
             mistake()
+
+
+@pytest.mark.parametrize("name", ["read_image", "Dataset", "RunningImage", "Predictor"])
+def test_a_path_may_be_text(name, tmp_path):
+    with pytest.raises(deckpilot.DeckpilotError, match=tmp_path.name):
+        getattr(deckpilot, name)(str(tmp_path))

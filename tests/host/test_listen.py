@@ -35,13 +35,13 @@ def test_raw_outputs_are_logged_exactly_and_nothing_is_overwritten(tmp_path):
         replace(network, signature=replace(network.signature, outputs=outputs)), tmp_path / "build"
     )
     deck = ImageAsDeck(tmp_path / "build")
-    rows = listen(Connection(deck), tmp_path / "log.csv", seconds=0.1)
-    log = pd.read_csv(tmp_path / "log.csv")
+    rows = listen(Connection(deck), path := tmp_path / "new/log.csv", seconds=0.1)
+    log = pd.read_csv(path)
     assert list(log.columns[5:]) == ["steering", "output_1_=1+1", "Stoß"]
     assert log.iloc[:, 5:].astype("float32").to_numpy().tolist() == deck.outputs[-rows:]
     assert log.frame.is_monotonic_increasing
     with pytest.raises(DeckpilotError, match="exists already"):
-        listen(Connection(deck), tmp_path / "log.csv")
+        listen(Connection(deck), path)
 
 
 def test_an_image_that_tells_no_names_loses_no_row(tmp_path):

@@ -11,7 +11,9 @@ from deckpilot.graph.signature import Quantity
 
 Model = Annotated[
     Path,
-    typer.Argument(metavar="MODEL", help="A checkpoint, ONNX file, build folder or `default`."),
+    typer.Argument(
+        metavar="MODEL", help="A checkpoint, ONNX or TFLite file, build folder or `default`."
+    ),
 ]
 PerChannel = Annotated[str, typer.Option(help="One value, or one per channel with commas.")]
 Live = Annotated[bool, typer.Option("--live", help="Watch it in a browser. It needs Rerun.")]

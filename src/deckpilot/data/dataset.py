@@ -34,8 +34,8 @@ class Dataset:
     `pose` is (N, 4), and NaN where nobody is there. `subject` is 0 where none is named.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = folder = Path(folder)
         if not (folder / LABELS_FILE).is_file():
             raise DeckpilotError(
                 f"{folder} is not a data set; give a folder with images and a {LABELS_FILE}"

@@ -55,14 +55,15 @@ class Predictor:
 
     def __init__(
         self,
-        path: Path,
+        path: str | Path,
         *,
         gvsoc: bool = False,
         scaling: InputScaling = UNSTATED,
         view: View | None = None,
         outputs: OutputScaling | None = None,
     ) -> None:
-        self.path, self._gvsoc = path, gvsoc
+        self.path = path = Path(path)
+        self._gvsoc = gvsoc
         self._engine: Bench | Runner
         if path.is_dir():
             self._engine = Bench(path)

@@ -26,12 +26,13 @@ class RunningImage:
 
     def __init__(
         self,
-        folder: Path,
+        folder: str | Path,
         *,
         wifi: bool = True,
         lighthouse: bool = False,
         sensor: Sensor | None = None,
     ) -> None:
+        folder = Path(folder)
         if not (folder / IMAGE_FILE).is_file():
             raise DeckpilotError(f"{folder} has no {IMAGE_FILE}; make it with `deckpilot build`")
         image = (folder / IMAGE_FILE).read_bytes()

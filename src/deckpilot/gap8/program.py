@@ -54,9 +54,9 @@ class Program:
     labels: tuple[CodeLabel, ...]
 
     @classmethod
-    def load(cls, path: Path) -> "Program":
+    def load(cls, path: str | Path) -> "Program":
         try:
-            with path.open("rb") as file:
+            with open(path, "rb") as file:
                 content = file.read(MAX_FILE_BYTES + 1)
         except OSError as error:
             raise DeckpilotError(f"cannot read {path}: {error.strerror}; build it again") from error
@@ -66,7 +66,7 @@ class Program:
             elf = ELFFile(io.BytesIO(content))
             if (elf["e_machine"], elf.elfclass, elf.little_endian) != ("EM_RISCV", 32, True):
                 raise ELFError("it is for another processor")
-            return cls(path, elf["e_entry"], _read_segments(elf), *_read_symbols(elf))
+            return cls(Path(path), elf["e_entry"], _read_segments(elf), *_read_symbols(elf))
         except _PARSE_ERRORS as error:
             cause = " ".join(str(error).split())
             raise DeckpilotError(

@@ -31,6 +31,8 @@ def listen(connection: Connection, path: Path | None, seconds: float = math.inf)
     """
     if path and path.exists():
         raise DeckpilotError(f"{path} exists already; give the name of a new file")
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
     results, deck, start, rows = connection.results, connection.conversation, time.monotonic(), 0
     table = path and (_Records if path.suffix.lower() == ".npy" else _Csv)(path, results, deck)
     with suppress(KeyboardInterrupt):

@@ -116,7 +116,7 @@ def _check(stages: Sequence[StagePlan], maps: Maps, lacking: int) -> None:
     if lacking <= 0:
         memory, among = "the deck's HyperRAM", maps.in_ram
         lacking = maps.ram_bytes - chip.EXTERNAL_RAM_BYTES
-    remedy = "give it a smaller image"
+    remedy = "raise any L2 limit, give it a smaller image"
     if among:
         largest = stages[max(among, key=lambda n: among[n].size)].tiling.stage
         remedy += f", or shrink layer {largest.name!r}, with {largest.output_bytes:,} of output"

@@ -45,13 +45,14 @@ def check_uri(uri: str) -> None:
         )
 
 
-def read_image(folder: Path) -> bytes:
+def read_image(folder: str | Path) -> bytes:
     """The image of a build, if it is deckpilot's and within the bootloader's limits."""
+    folder = Path(folder)
     path = folder / IMAGE_FILE
     if not path.is_file():
         raise DeckpilotError(
-            f"{folder} holds no {IMAGE_FILE}; give a folder that `deckpilot build` wrote "
-            "for the deck"
+            f"{folder} holds no {IMAGE_FILE}; run `deckpilot build`, which says why if it "
+            "writes none, as for a colour model without --camera"
         )
     if path.stat().st_size > MAX_IMAGE_BYTES:
         raise DeckpilotError(
