@@ -65,9 +65,9 @@ class Draft:
             TailSource() if network.is_dense else write_tail(network, results_of(network, lowered))
         )
         room = min(options.l2_limit, chip.L2_BYTES - math.prod(network.signature.image_shape))
-        held = (room - 4 * _STAGE_BYTES * len(lowered)) * 2 // 3  # roughly: the maps take the rest
+        room -= 5 * _STAGE_BYTES * len(lowered)  # roughly, with the kernels
         stages = plan_l1(
-            lowered, tail.l1_bytes, options.l1_limit // WORD * WORD, held, is_hasty=is_hasty
+            lowered, tail.l1_bytes, options.l1_limit // WORD * WORD, room, is_hasty=is_hasty
         )
         kernels = {planned.tiling.cut.kernel.assembly("kernel") for planned in stages}
         instructions = sum(code.count("\n    ") for code in kernels)

@@ -70,13 +70,13 @@ def plan_l1(
     stages: Sequence[LayerStage],
     tail_bytes: int,
     l1_limit: int,
-    held_bytes: int = L2_BYTES,
+    l2_room: int = L2_BYTES,
     *,
     is_hasty: bool = False,
 ) -> tuple[StagePlan, ...]:
     """With a tail, results stay in L1, with `tail_bytes` after the last. Else they go to L2.
 
-    A stage's weights beyond `held_bytes` are taken to come from flash again for each band.
+    Weights that do not fit `l2_room` beside their maps come from flash again for each band.
     """
     last_reader = last_readers(stages)
     beam = [_Path(0, (), [])]
@@ -85,9 +85,7 @@ def plan_l1(
         size = stage.output_bytes + tail_bytes * (index == len(stages) - 1)
         output = Buffer(size, 2 * index, 2 * last_reader[index] + 1)
         homes = _homes(stage, has_tail=tail_bytes > 0)
-        search = _StageSearch(
-            cuts(stage, len(stage.weights) <= held_bytes), output, homes, l1_limit
-        )
+        search = _StageSearch(cuts(stage, _can_hold(stage, l2_room)), output, homes, l1_limit)
         if not (by_layout := _extended(beam, search)):
             raise search.shortage(min(beam, key=_resident_bytes))
         ranked = [sorted(paths, key=_cycles)[:paths_kept] for paths in by_layout.values()]
@@ -97,6 +95,12 @@ def plan_l1(
         kept = [paths for paths in ranked[:layouts_kept] if paths is not emptiest]
         beam = [path for paths in (emptiest, *kept) for path in paths]
     return _compacted(min(beam, key=_cycles).stages)
+
+
+def _can_hold(stage: LayerStage, l2_room: int) -> bool:
+    """Larger maps move to the HyperRAM, and the next stage's weights need some room too."""
+    maps = min(stage.input.size + stage.output.size, l2_room // 3)
+    return len(stage.weights) + maps + l2_room // 8 <= l2_room
 
 
 def _homes(stage: LayerStage, has_tail: bool) -> tuple[Memory, ...]:
