@@ -9,7 +9,7 @@ import pytest
 
 from agreement import assert_all_agree
 from deckpilot.codegen.build import BuildOptions, Draft
-from deckpilot.codegen.plan.maps import OUTPUT
+from deckpilot.codegen.plan.maps import OUTPUT, ring_rows
 from deckpilot.errors import DeckpilotError
 from deckpilot.evaluate.models import load_network
 from deckpilot.gap8.chip import L1_FREE_BYTES
@@ -39,11 +39,14 @@ def test_every_operator_is_drawn():
 def test_every_placement_is_drawn():
     kinds = set()
     for seed in range(24):
-        l2 = next(limits(random_graph(seed), seed))[1].l2
+        l2 = (plan := next(limits(random_graph(seed), seed))[1]).l2
+        inputs = [(plan.stages[n].tiling.cut, k) for n, k in l2.maps.slots if k != OUTPUT]
+        kinds |= {"ring" for port in inputs if ring_rows(*port)}
+        kinds |= {"overwritten"} if len(l2.maps.places) < len(l2.maps.in_l2) else set()
         kinds |= {"kept"} if l2.kept_bytes and not l2.are_loaded else set()
         kinds |= {"again" if s.band_chunks else "held" for s in l2.streaming.streams.values()}
         kinds |= {"written" if number == OUTPUT else "read" for _, number in l2.maps.slots}
-    assert kinds == {"kept", "again", "held", "written", "read"}
+    assert kinds == {"kept", "again", "held", "written", "read", "ring", "overwritten"}
 
 
 def check(network, seed, tmp_path):

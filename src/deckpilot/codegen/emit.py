@@ -15,7 +15,7 @@ from deckpilot.codegen.kernels import Reach
 from deckpilot.codegen.layout import GROUP, WORD, Layout
 from deckpilot.codegen.plan import Memory, MemoryPlan
 from deckpilot.codegen.plan.chunks import first_ticks
-from deckpilot.codegen.plan.maps import OUTPUT, Port
+from deckpilot.codegen.plan.maps import OUTPUT, Port, ring_rows
 from deckpilot.codegen.stages import THE_IMAGE
 from deckpilot.codegen.tail_source import TailSource
 from deckpilot.codegen.tiling import Tiling
@@ -243,6 +243,8 @@ def _home(plan: MemoryPlan, producer: int, port: Port, slots: list[int]) -> dict
         return {"l2": f"l2_scratch + {buffer.offset}", "l1": slots}
     passage = plan.l2.maps.slots[port]
     in_ram = {"ram": buffer.offset, "ram_slot_bytes": passage.size // 2}
+    if port[1] != OUTPUT:
+        in_ram["ring_rows"] = ring_rows(plan.stages[port[0]].tiling.cut, port[1])
     return in_ram | {"l2": f"l2_scratch + {passage.offset}", "l1": slots}
 
 

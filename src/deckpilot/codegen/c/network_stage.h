@@ -48,6 +48,7 @@ typedef struct {
     const uint8_t *fill; /* that border's value for each channel, if it is not 0 */
     uint8_t *l2;         /* its home, if it is too large to stay in L1 */
     int ram_slot_bytes;  /* if its home is in HyperRAM; `l2` is then two slots of this size */
+    int ring_rows;       /* or, where bands overlap, a ring, so that no row comes twice */
     uint32_t ram;
     int l1[2]; /* where it lies in L1, or the two slots that its bands pass through */
 } tensor_t;
@@ -212,25 +213,45 @@ INLINE void fetch_next_weights(const stage_t *stage, const run_t *run, unsigned 
     }
 }
 
-/* Where some rows lie in L2. A tensor in HyperRAM has them there only as a band passes. */
-INLINE uint8_t *rows_in_l2(const tensor_t *tensor, range_t rows, int band) {
+/* The rows that each band adds begin at a multiple of their number, so they never wrap. */
+INLINE int place_in_ring(const stage_t *stage, const tensor_t *input, int row) {
+    const range_t two_bands = under(&input->down, (range_t){0, 2 * stage->band_rows});
+    return (unsigned)(row - two_bands.first - two_bands.count + input->ring_rows) %
+           input->ring_rows;
+}
+
+/* Where some rows begin in L2. A tensor in HyperRAM has them there only as a band passes. */
+INLINE uint8_t *rows_in_l2(const stage_t *stage, const tensor_t *tensor, range_t rows, int band) {
+    if (tensor->ring_rows)
+        return tensor->l2 + place_in_ring(stage, tensor, rows.first) * tensor->row_bytes;
     const int slot_bytes = tensor->ram_slot_bytes;
     return tensor->l2 + (slot_bytes ? (band & 1) * slot_bytes : rows.first * tensor->row_bytes);
 }
 
+/* Those of a band's rows that must come from HyperRAM. */
+INLINE range_t lacking_rows(const stage_t *stage, const tensor_t *input, int band) {
+    const range_t rows = stored_rows(stage, input, band);
+    if (!input->ring_rows || band == 0)
+        return rows;
+    const range_t before = under(&input->down, (range_t){0, band * stage->band_rows});
+    const int end = rows.first + rows.count, first = smaller(before.first + before.count, end);
+    return (range_t){first, end - first};
+}
+
 /* Port 0 is the output, and the inputs follow. */
-INLINE void move_band(const tensor_t *tensor, int port, range_t rows, int band) {
+INLINE void move_band(const stage_t *stage, const tensor_t *tensor, int port, range_t rows,
+                      int band) {
     network_move_band(2 * port + (band & 1), tensor->ram + rows.first * tensor->row_bytes,
-                      rows_in_l2(tensor, rows, band), rows.count * tensor->row_bytes);
+                      rows_in_l2(stage, tensor, rows, band), rows.count * tensor->row_bytes);
 }
 
 /* Waits for this band's rows from HyperRAM, and asks for the next band's. */
 INLINE void await_rows(const stage_t *stage, int n, int band) {
     const tensor_t *input = &stage->inputs[n];
     if (band == 0)
-        move_band(input, 1 + n, stored_rows(stage, input, 0), 0);
+        move_band(stage, input, 1 + n, lacking_rows(stage, input, 0), 0);
     if (band + 1 < band_count(stage))
-        move_band(input, 1 + n, stored_rows(stage, input, band + 1), band + 1);
+        move_band(stage, input, 1 + n, lacking_rows(stage, input, band + 1), band + 1);
     network_await_band(2 * (1 + n) + (band & 1));
 }
 
@@ -249,8 +270,14 @@ INLINE void fetch_rows(const stage_t *stage, const tensor_t *input, const run_t 
         for (int row = 0; row < rows.count; row++, source += stride, target += input->row_bytes)
             gap8_dma_copy(GAP8_DMA_TO_L1, target, source, bytes, bytes);
     } else if (input->l2) {
-        gap8_dma_copy(GAP8_DMA_TO_L1, target, rows_in_l2(input, stored, band),
-                      stored.count * input->row_bytes, most_rows * input->row_bytes);
+        const int ring = input->ring_rows, most = most_rows * input->row_bytes;
+        const int wrapped =
+            ring ? place_in_ring(stage, input, stored.first) + stored.count - ring : 0;
+        const int bytes = (stored.count - (wrapped > 0 ? wrapped : 0)) * input->row_bytes;
+        gap8_dma_copy(GAP8_DMA_TO_L1, target, rows_in_l2(stage, input, stored, band), bytes, most);
+        if (wrapped > 0)
+            gap8_dma_copy(GAP8_DMA_TO_L1, target + bytes, input->l2, wrapped * input->row_bytes,
+                          most);
     }
 }
 
@@ -264,14 +291,15 @@ INLINE void store_band(const stage_t *stage, const run_t *run, int band) {
     const range_t rows = piece(stage->rows, stage->band_rows, band);
     if (output->ram_slot_bytes)
         network_await_band(band & 1);
-    gap8_dma_copy(GAP8_DMA_TO_L2, slot(run, output->l1, band), rows_in_l2(output, rows, band),
-                  rows.count * output->row_bytes, stage->band_rows * output->row_bytes);
+    gap8_dma_copy(GAP8_DMA_TO_L2, slot(run, output->l1, band),
+                  rows_in_l2(stage, output, rows, band), rows.count * output->row_bytes,
+                  stage->band_rows * output->row_bytes);
 }
 
 /* Sends a band that has reached L2 on to HyperRAM, if that is its home. */
 INLINE void pass_band_on(const stage_t *stage, int band) {
     if (stage->output.ram_slot_bytes)
-        move_band(&stage->output, 0, piece(stage->rows, stage->band_rows, band), band);
+        move_band(stage, &stage->output, 0, piece(stage->rows, stage->band_rows, band), band);
 }
 
 /* The finished band that leaves L1 in a step, or -1. The last one leaves after the last step. */

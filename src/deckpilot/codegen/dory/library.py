@@ -59,7 +59,7 @@ def added_sources(network: Network, layers: list[DoryLayer]) -> dict[str, str]:
     )
     context = {
         "signature": network.signature,
-        "plan": {"l1_bytes": L1_BYTES, "l2": L2Plan(Maps({}, {}, {}), ())},
+        "plan": {"l1_bytes": L1_BYTES, "l2": L2Plan(Maps({}, {}, [], {}), ())},
         "arena_bytes": ARENA_BYTES,
         "result": last.output,
         "heads": list(zip(heads, outputs, strict=False)),

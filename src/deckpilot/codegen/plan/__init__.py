@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from deckpilot.codegen.arena import Buffer
 from deckpilot.codegen.plan.l1 import Memory, StagePlan, plan_l1
 from deckpilot.codegen.plan.l2 import L2Plan, plan_l2
-from deckpilot.codegen.plan.maps import OUTPUT
+from deckpilot.codegen.plan.maps import OUTPUT, ring_rows
 from deckpilot.gap8.chip import EXTERNAL_BYTES_PER_CYCLE
 
 __all__ = ["L2Plan", "Memory", "MemoryPlan", "StagePlan", "plan_l1", "plan_l2"]
@@ -52,8 +52,9 @@ class MemoryPlan:
         for n, (layout, reach) in enumerate(
             zip(cut.kernel.inputs, cut.kernel.reaches, strict=True)
         ):
-            for first in range(0, cut.stage.rows, cut.band_rows) if (index, n) in slots else ():
-                last = min(first + cut.band_rows, cut.stage.rows) - 1
+            rows = cut.stage.rows if ring_rows(cut, n) else cut.band_rows
+            for first in range(0, cut.stage.rows, rows) if (index, n) in slots else ():
+                last = min(first + rows, cut.stage.rows) - 1
                 bottom = min(reach.first(last) + reach.size, layout.shape.height)
                 total += (bottom - max(reach.first(first), 0)) * layout.row_bytes
         return total
