@@ -43,7 +43,7 @@ def measure(store, recipe, folder, size=None):
         model = task.model
         for _ in range(passes):
             with torch.autocast("cpu", enabled=schedule.mixed_precision and worker.has_bfloat16):
-                features = model.layer3(model.layer2(model.layer1(model.stem(images))))
+                features = model.blocks(model.stem(images))
             features.sum().backward()
 
     fit(task, schedule, folder / "warm-up", worker)

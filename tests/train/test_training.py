@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,9 +13,10 @@ import torch
 from commands import failure, run, run_json
 from deckpilot.data.dataset import Dataset
 from deckpilot.data.store import FrameStore
+from deckpilot.shipped import checkpoint_path
 from deckpilot.train import loop
 from deckpilot.train.checkpoint import load_checkpoint
-from deckpilot.train.frontnet import Architecture, untrained
+from deckpilot.train.frontnet import Architecture, grown, untrained
 from deckpilot.train.machines import Worker
 from deckpilot.train.pose.task import PRESETS, pose_task
 
@@ -42,6 +44,19 @@ def test_training_learns_keeps_the_best_and_fine_tunes(data, tmp_path):
     run("train", data, "-o", tmp_path / "b", "--from", result["model"], "--epochs", 1)
     assert load_checkpoint(tmp_path / "b/model.pt").architecture.variant == "160x16"
     assert metrics(tmp_path / "b")[0]["validation_loss"] < 0.9 * rows[0]["validation_loss"]
+
+
+def test_a_model_grows_deeper_without_forgetting_and_its_new_blocks_learn(data, tmp_path):
+    fine = load_checkpoint(checkpoint_path(Path("default")))
+    inputs = 255 * torch.rand(3, 1, 96, 160), *torch.zeros(3, 3)
+    assert torch.equal(grown(fine, "deep", seed=0)(*inputs), fine(*inputs))
+    command = "train", data, "--from", "default", "--epochs", 1, "--batch-size", 32
+    run(*command, "-o", tmp_path / "a", "--variant", "deep")
+    deep = load_checkpoint(tmp_path / "a/model.pt")
+    assert deep.residual1.bn2.weight.any()
+    assert deep.residual3.bn2.weight.any()
+    assert "already trained" in run(*command, "-o", tmp_path / "a", "--variant", "deep")
+    assert "cannot grow" in failure(*command, "-o", tmp_path / "b", "--variant", "160x32")
 
 
 @pytest.mark.parametrize("preset", PRESETS)

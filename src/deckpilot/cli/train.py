@@ -32,7 +32,7 @@ def train(
         Path | None, typer.Option(metavar="DATA", help="Judge by this, not by a part of DATA.")
     ] = None,
     preset: Annotated[Preset, typer.Option(help="Sets all that follows.")] = Preset.FAST,
-    variant: Annotated[str | None, typer.Option(help="fine, 160x32, 160x16 or 80x32.")] = None,
+    variant: Annotated[str | None, typer.Option(help="fine, deep, 160x32, 160x16, 80x32.")] = None,
     head: Annotated[HeadKind | None, typer.Option(help="How the pose is read out.")] = None,
     presence: Annotated[bool | None, typer.Option(help="Also say if somebody is there.")] = None,
     pitch_augmentation: Annotated[bool | None, typer.Option(help="Crop at random rows.")] = None,
@@ -60,8 +60,8 @@ def train(
             "geometric": cells or head is HeadKind.GEOMETRIC,
         }
         shape |= {"cells": cells, "groups": cells}
-    if start and shape:
-        raise DeckpilotError("--from sets the architecture; drop --variant, --head and --presence")
+    if start and shape.keys() - {"variant"}:
+        raise DeckpilotError("--from sets the architecture; drop --head and --presence")
     if start and learning_rate is None:
         learning_rate = FINE_TUNING_RATE_SHARE * recipe.schedule.learning_rate
     timing = _given(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, seed=seed)
@@ -73,9 +73,8 @@ def train(
     )
     start, model = start and checkpoint_path(start), output / MODEL_FILE
     before = file_digest(model)
-    history = train(
-        data[0], output, recipe, more=data[1:], validation=validation, start=start, device=device
-    )
+    options = _given(validation=validation, start=start, grow_to=variant, device=device)
+    history = train(data[0], output, recipe, more=data[1:], **options)
     if history is None:
         return
     best = min(history, key=lambda row: row["validation_loss"])

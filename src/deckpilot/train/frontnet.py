@@ -4,8 +4,8 @@ Attribute names are those of the published checkpoints, which therefore load as 
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -22,6 +22,7 @@ class Variant(NamedTuple):
     size: tuple[int, int]
     channels: tuple[int, int, int, int]  # of the first layer and the three blocks
     last_stride: int = 2
+    residuals: tuple[int, int] | None = None  # inner channels, after the first and last block
 
 
 # The published variants are named for their input's width and their first layer's channels.
@@ -31,6 +32,8 @@ VARIANTS = {
     "80x32": Variant((INPUT_SIZE[0] // 2, INPUT_SIZE[1] // 2), (32, 32, 64, 128)),
     # Ours. It spends as many weights on finer feature maps, where distant people still show.
     "fine": Variant(INPUT_SIZE, (32, 48, 96, 80), last_stride=1),
+    # And as much more as L2 holds beside the firmware.
+    "deep": Variant(INPUT_SIZE, (32, 48, 96, 80), last_stride=1, residuals=(48, 40)),
 }
 PITCH_FEATURES = 8
 
@@ -65,31 +68,55 @@ class Architecture:
         return Signature((1, *size), states, POSE + (PRESENCE,) * self.presence)
 
 
+Layer = Callable[[nn.Conv2d, nn.BatchNorm2d, Tensor], Tensor]
+
+
+def _plain_layer(conv: nn.Conv2d, norm: nn.BatchNorm2d, x: Tensor) -> Tensor:
+    normalised: Tensor = norm(conv(x))
+    return normalised
+
+
 class _ConvPair(nn.Module):
     """Two 3x3 convolutions, the first of which may halve the size."""
 
-    def __init__(self, inputs: int, outputs: int, stride: int = 2) -> None:
+    def __init__(self, inputs: int, inner: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride=stride, padding=1, bias=False)
-        self.bn1 = nn.BatchNorm2d(outputs)
-        self.conv2 = nn.Conv2d(outputs, outputs, 3, padding=1, bias=False)
+        self.conv1 = nn.Conv2d(inputs, inner, 3, stride=stride, padding=1, bias=False)
+        self.bn1 = nn.BatchNorm2d(inner)
+        self.conv2 = nn.Conv2d(inner, outputs, 3, padding=1, bias=False)
         self.bn2 = nn.BatchNorm2d(outputs)
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = torch.relu(self.bn1(self.conv1(x)))
-        return torch.relu(self.bn2(self.conv2(x)))
+    def forward(self, x: Tensor, layer: Layer) -> Tensor:
+        return self._both(x, layer).relu_()
+
+    def _both(self, x: Tensor, layer: Layer) -> Tensor:
+        return layer(self.conv2, self.bn2, layer(self.conv1, self.bn1, x).relu_())
+
+
+class _Residual(_ConvPair):
+    """It adds nothing until it is trained, so a trained network can take it in."""
+
+    def __init__(self, channels: int, inner: int) -> None:
+        super().__init__(channels, inner, channels, stride=1)
+        nn.init.zeros_(self.bn2.weight)
+
+    def forward(self, x: Tensor, layer: Layer) -> Tensor:
+        return (self._both(x, layer) + x).relu_()
 
 
 class Frontnet(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
-        size, (channels, first, second, third), last_stride = VARIANTS[architecture.variant]
-        self.conv = nn.Conv2d(1, channels, 5, stride=2, padding=2, bias=False)
-        self.bn = nn.BatchNorm2d(channels)
-        self.layer1 = _ConvPair(channels, first)
-        self.layer2 = _ConvPair(first, second)
-        self.layer3 = _ConvPair(second, third, last_stride)
+        size, channels, last_stride, residuals = VARIANTS[architecture.variant]
+        stem, first, second, third = channels
+        self.conv = nn.Conv2d(1, stem, 5, stride=2, padding=2, bias=False)
+        self.bn = nn.BatchNorm2d(stem)
+        self.layer1 = _ConvPair(stem, first, first, stride=2)
+        self.residual1 = _Residual(first, residuals[0]) if residuals else None
+        self.layer2 = _ConvPair(first, second, second, stride=2)
+        self.layer3 = _ConvPair(second, third, third, last_stride)
+        self.residual3 = _Residual(third, residuals[1]) if residuals else None
         self.dropout = nn.Dropout(0.5)
         stride, self.binning = 16 * last_stride, INPUT_SIZE[1] // size[1]
         features = third * math.prod(math.ceil(side / stride) for side in size)
@@ -119,7 +146,13 @@ class Frontnet(nn.Module):
         if len(states) < len(self.signature.states):
             names = ", ".join(f"{state.name} ({state.unit})" for state in self.signature.states)
             raise DeckpilotError(f"this model also takes: {names}")
-        return self.head(self.layer3(self.layer2(self.layer1(self.stem(image)))), *states)
+        return self.head(self.blocks(self.stem(image)), *states)
+
+    def blocks(self, x: Tensor, layer: Layer = _plain_layer) -> Tensor:
+        """From the stem's features to the head's. Training has a faster `layer`."""
+        for block in (self.layer1, self.residual1, self.layer2, self.layer3, self.residual3):
+            x = block(x, layer) if block else x
+        return x
 
     def head(self, features: Tensor, *states: Tensor) -> Tensor:
         columns = [state.reshape(-1, 1) for state in states]
@@ -145,6 +178,21 @@ class Frontnet(nn.Module):
         return raw
 
 
+def grown(model: Frontnet, variant: str, seed: int) -> Frontnet:
+    """The same function, as a variant that has further residual blocks."""
+    architecture = replace(model.architecture, variant=variant)
+    old, new = VARIANTS[model.architecture.variant], VARIANTS[variant]
+    if old not in (new, new._replace(residuals=None)):
+        raise DeckpilotError(
+            f"a {model.architecture.variant} model cannot grow into {variant}; drop --variant"
+        )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        larger = Frontnet(architecture)
+    larger.load_state_dict(model.state_dict(), strict=False)
+    return larger.eval()
+
+
 def untrained(architecture: Architecture, seed: int) -> Frontnet:
     """A random network in eval mode, for demonstrations and tests. Its outputs mean nothing.
 
@@ -158,6 +206,7 @@ def untrained(architecture: Architecture, seed: int) -> Frontnet:
         usual_momentum = norms[0].momentum
         for norm in norms:
             norm.momentum = 1.0
+            nn.init.ones_(norm.weight)
         scenes = _random_scenes(16, architecture.signature.image_shape[1:])
         model(scenes, *torch.zeros(len(architecture.signature.states), len(scenes)))
         for norm in norms:

@@ -10,6 +10,7 @@ from deckpilot.data.photographs import HEADS_FILE, HeadViews
 from deckpilot.data.store import FrameStore, Source
 from deckpilot.report.progress import tracked
 from deckpilot.train.checkpoint import load_checkpoint
+from deckpilot.train.frontnet import grown
 from deckpilot.train.loop import Metrics, fit
 from deckpilot.train.machines import joined
 from deckpilot.train.pose.task import PRESETS, Recipe, pose_task
@@ -24,17 +25,20 @@ def train(
     more: Sequence[Path] = (),
     validation: Path | None = None,
     start: Path | None = None,
+    grow_to: str | None = None,
     device: str | None = None,
 ) -> list[Metrics] | None:
     """Train into `folder`, or resume or continue its run. The best model is its `model.pt`.
 
     `more` are further data sets, or folders of photographs with a `heads.csv`. `validation` is a
     data set to judge by, in place of subjects that are held back.
-    `start` is a checkpoint to fine-tune, whose architecture replaces the recipe's. Returns each
-    epoch's metrics, or None in all but the first of `torchrun`'s processes.
+    `start` is a checkpoint to fine-tune, whose architecture replaces the recipe's; `grow_to` is
+    a deeper variant for it. Returns each epoch's metrics, or None in all but the first of
+    `torchrun`'s processes.
     """
     model = load_checkpoint(start) if start else None
     if model:
+        model = grown(model, grow_to, recipe.schedule.seed) if grow_to else model
         recipe = replace(recipe, architecture=model.architecture)
     elif (begun := recorded_settings(folder).get("architecture")) and not begun.get("groups"):
         recipe = replace(recipe, architecture=replace(recipe.architecture, groups=False))

@@ -40,15 +40,17 @@ class Trunk(nn.Module):
             x = torch.relu_(model.bn(pooled_conv(x, model.conv.weight)))
         else:
             x = model.stem(x.contiguous(memory_format=torch.channels_last))
+        return model.blocks(x, self._layer).float()
+
+    def _layer(self, conv: nn.Conv2d, norm: nn.BatchNorm2d, x: Tensor) -> Tensor:
         is_plain_cpu = self.training and x.is_cpu and not torch.is_autocast_enabled("cpu")
-        for block in (model.layer1, model.layer2, model.layer3):
-            for conv, norm in ((block.conv1, block.bn1), (block.conv2, block.bn2)):
-                if is_plain_cpu and conv.stride == (1, 1):
-                    maps = winograd.convolve(x.permute(2, 3, 0, 1), conv.weight)
-                    x = torch.relu_(norm(maps.permute(0, 3, 1, 2))).permute(3, 1, 0, 2)
-                else:
-                    x = torch.relu_(norm(conv(x.contiguous(memory_format=torch.channels_last))))
-        return x.float()
+        normalised: Tensor
+        if is_plain_cpu and conv.stride == (1, 1):
+            maps = winograd.convolve(x.permute(2, 3, 0, 1), conv.weight)
+            normalised = norm(maps.permute(0, 3, 1, 2)).permute(3, 1, 0, 2)
+        else:
+            normalised = norm(conv(x.contiguous(memory_format=torch.channels_last)))
+        return normalised
 
 
 class PoseLoss(Trunk):
