@@ -71,7 +71,7 @@ class Architecture:
 Layer = Callable[[nn.Conv2d, nn.BatchNorm2d, Tensor], Tensor]
 
 
-def _plain_layer(conv: nn.Conv2d, norm: nn.BatchNorm2d, x: Tensor) -> Tensor:
+def plain_layer(conv: nn.Conv2d, norm: nn.BatchNorm2d, x: Tensor) -> Tensor:
     normalised: Tensor = norm(conv(x))
     return normalised
 
@@ -148,7 +148,7 @@ class Frontnet(nn.Module):
             raise DeckpilotError(f"this model also takes: {names}")
         return self.head(self.blocks(self.stem(image)), *states)
 
-    def blocks(self, x: Tensor, layer: Layer = _plain_layer) -> Tensor:
+    def blocks(self, x: Tensor, layer: Layer = plain_layer) -> Tensor:
         """From the stem's features to the head's. Training has a faster `layer`."""
         for block in (self.layer1, self.residual1, self.layer2, self.layer3, self.residual3):
             x = block(x, layer) if block else x

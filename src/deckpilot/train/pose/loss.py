@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from deckpilot.train import heads, winograd
-from deckpilot.train.frontnet import Frontnet
+from deckpilot.train.frontnet import Frontnet, plain_layer
 from deckpilot.train.pooled_conv import pooled_conv
 from deckpilot.train.pose.augment import augment
 
@@ -44,13 +44,11 @@ class Trunk(nn.Module):
 
     def _layer(self, conv: nn.Conv2d, norm: nn.BatchNorm2d, x: Tensor) -> Tensor:
         is_plain_cpu = self.training and x.is_cpu and not torch.is_autocast_enabled("cpu")
-        normalised: Tensor
         if is_plain_cpu and conv.stride == (1, 1):
             maps = winograd.convolve(x.permute(2, 3, 0, 1), conv.weight)
-            normalised = norm(maps.permute(0, 3, 1, 2)).permute(3, 1, 0, 2)
-        else:
-            normalised = norm(conv(x.contiguous(memory_format=torch.channels_last)))
-        return normalised
+            normalised: Tensor = norm(maps.permute(0, 3, 1, 2))
+            return normalised.permute(3, 1, 0, 2)
+        return plain_layer(conv, norm, x.contiguous(memory_format=torch.channels_last))
 
 
 class PoseLoss(Trunk):
