@@ -116,6 +116,22 @@ def test_a_bystander_is_remembered_though_the_track_slides_to_somebody_behind(mo
     assert simulate(None, "bystander", 2, lasting(14)).closest_m > 1.3
 
 
+class GlancingDeck(PerfectDeck):
+    """Of two people it gives the nearer in a few frames of the first seconds, and then never."""
+
+    def predict(self, time, *arguments):
+        heads, index = self.world.heads, int(4 < time < 5.5 and time % 0.3 < 0.07)
+        self.world.heads = lambda *a, **k: [heads(*a, **k)[index]]
+        pose = super().predict(time, *arguments)
+        self.world.heads = heads
+        return pose
+
+
+def test_somebody_who_was_seen_to_stay_is_kept_clear_of_though_overlooked_from_then_on(monkeypatch):
+    monkeypatch.setattr(flights, "deck_for", lambda _, world: GlancingDeck(world))
+    assert simulate(None, "bystander", 2, lasting(25)).closest_m > 1.3
+
+
 def test_commands_that_are_held_up_while_it_hovers_do_not_stop_its_motors_later():
     drone, fault = Crazyflie(0), Fault(Failure.HELD_COMMANDS, 0, 7, from_launch=True)
     faults = [Fault(Failure.FULL_DISK, 99)]  # the list is extended in flight

@@ -75,7 +75,7 @@ static void change_person(follower_t *follower, pilot_t *pilot, const pose_t *dr
         wrapped(bearing_of(drone->position, before) - bearing_of(drone->position, after));
     if (follower->person.sightings && fabsf(aside) > SAME_BEARING &&
         apart(drone->position, before) < WORTH_NOTING)
-        space_note_head(&pilot->space, before, clearance(follower), follower->person.sightings);
+        space_note_other(&pilot->space, before, clearance(follower), follower->person.sightings);
     space_forget_head(&pilot->space, after);
     follower->person = follower->candidate;
     follower->lane.length = 0;
@@ -91,7 +91,7 @@ static void note_jump(const follower_t *follower, pilot_t *pilot, const pose_t *
     const float range = apart(drone->position, expected), nearer = fminf(range, sighting->range);
     if (nearer < WORTH_NOTING && apart(expected, sighting->position) > JUMP + JUMP_SHARE * nearer)
         space_note_head(&pilot->space, range == nearer ? expected : sighting->position,
-                        clearance(follower), 1);
+                        clearance(follower));
 }
 
 static bool take_sighting(follower_t *follower, pilot_t *pilot, const pose_t *drone,
@@ -115,7 +115,7 @@ static bool take_sighting(follower_t *follower, pilot_t *pilot, const pose_t *dr
     }
     follower->doubt += follower->doubt < MAX_DOUBT;
     if (sighting->range < WORTH_NOTING)
-        space_note_head(&pilot->space, sighting->position, clearance(follower), 1);
+        space_note_other(&pilot->space, sighting->position, clearance(follower), 1);
     /* An outlier may be the start of the truth. It replaces the track only after a hold. */
     if (seconds_between(candidate->time, sighting->time) > PILOT_STALE ||
         !track_update(candidate, sighting))

@@ -42,7 +42,7 @@ EXPORT void bound_pilot_wish(pilot_t *pilot, uint32_t time, int kind, const floa
 }
 
 EXPORT void bound_pilot_note_head(pilot_t *pilot, const float values[4]) {
-    space_note_head(&pilot->space, values, values[3], 1);
+    space_note_head(&pilot->space, values, values[3]);
 }
 
 /* Returns the state's name. `values` gets the command, the floor's z and three flags. */

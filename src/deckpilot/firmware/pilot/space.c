@@ -16,8 +16,10 @@
 #define CAMERA_CONE 0.58f /* 30 degrees, well inside the picture */
 
 #define SECONDS_PER_SIGHTING 1.0f
-#define LONGEST_MEMORY 120.0f /* a model can look past somebody for a whole flight */
-#define UNSEEN_FADING 0.1f    /* out of the picture, only a stray sighting fades within a flight */
+#define LONGEST_MEMORY 120.0f
+#define UNSEEN_FADING 0.1f /* out of the picture, only a stray sighting fades within a flight */
+#define STAYING 1.0f       /* seconds, in which a passer-by has left the spot */
+#define CONFIRMED 3.0f     /* seconds of memory, which stray sightings do not reach */
 #define PULL_IN 0.3f
 #define PULL_OUT 0.03f
 
@@ -40,11 +42,12 @@ void space_update(space_t *space, const pose_t *pose, bool is_looking, float dt)
         drop_crumb(space, pose->position);
     for (spot_t *spot = space->spots; spot < space->spots + SPACE_SPOTS && is_looking; spot++) {
         const float fading = is_in_picture(pose, spot->position) ? 1 : UNSEEN_FADING;
-        spot->seconds = fmaxf(spot->seconds - fading * dt, 0);
+        spot->seconds = fmaxf(spot->seconds - (spot->stays ? 0 : fading * dt), 0);
+        spot->age += dt;
     }
 }
 
-void space_note_head(space_t *space, const float position[3], float clearance, unsigned sightings) {
+static spot_t *noted(space_t *space, const float position[3], float clearance, unsigned sightings) {
     spot_t *chosen = space->spots;
     bool is_known = false;
     for (spot_t *spot = space->spots; spot < space->spots + SPACE_SPOTS && !is_known; spot++) {
@@ -52,14 +55,33 @@ void space_note_head(space_t *space, const float position[3], float clearance, u
         if (is_known || spot->seconds < chosen->seconds)
             chosen = spot;
     }
+    if (!is_known)
+        *chosen = (spot_t){.position = {position[0], position[1], position[2]},
+                           .first = {position[0], position[1]}};
     /* A spot is slow to move away, since later sightings may be mixed with somebody further off. */
     const float *drone = space->trail[space->crumbs ? space->crumbs - 1 : 0];
     const float pull = apart(drone, position) < apart(drone, chosen->position) ? PULL_IN : PULL_OUT;
     for (int i = 0; i < 3; i++)
-        chosen->position[i] += (is_known ? pull : 1) * (position[i] - chosen->position[i]);
+        chosen->position[i] += pull * (position[i] - chosen->position[i]);
     chosen->clearance = clearance;
-    chosen->seconds = fminf(
-        (is_known ? chosen->seconds : 0) + SECONDS_PER_SIGHTING * (float)sightings, LONGEST_MEMORY);
+    chosen->seconds =
+        fminf(chosen->seconds + SECONDS_PER_SIGHTING * (float)sightings, LONGEST_MEMORY);
+    return chosen;
+}
+
+void space_note_head(space_t *space, const float position[3], float clearance) {
+    noted(space, position, clearance, 1);
+}
+
+/* A model that gives one person can look past another for a whole flight, so not seeing somebody
+ * does not show that they have left. */
+void space_note_other(space_t *space, const float position[3], float clearance,
+                      unsigned sightings) {
+    spot_t *spot = noted(space, position, clearance, sightings);
+    spot->stays |= spot->age > STAYING && spot->seconds > CONFIRMED &&
+                   apart(spot->first, position) < SAME_HEAD;
+    if (spot->stays)
+        spot->seconds = LONGEST_MEMORY; /* and so it is the last to make room for a new one */
 }
 
 void space_forget_head(space_t *space, const float position[3]) {

@@ -18,7 +18,9 @@ typedef struct {
 
 typedef struct {
     float position[3], clearance;
-    float seconds; /* for which it may yet be in the picture, unconfirmed; free at 0 */
+    float seconds;       /* for which it may yet be in the picture, unconfirmed; free at 0 */
+    float first[2], age; /* where it was first seen, and how many seconds ago */
+    bool stays;          /* it no longer fades */
 } spot_t;
 
 typedef struct {
@@ -31,7 +33,10 @@ typedef struct {
 /* Call it at every step of a flight. `is_looking` is whether the camera's pictures are examined. */
 void space_update(space_t *space, const pose_t *pose, bool is_looking, float dt);
 /* A head to keep `clearance` from, horizontally. Each sighting makes it last longer. */
-void space_note_head(space_t *space, const float position[3], float clearance, unsigned sightings);
+void space_note_head(space_t *space, const float position[3], float clearance);
+/* The same for somebody other than whom the controller watches. Once they are seen to stay in their
+ * place, they are remembered for the whole flight. */
+void space_note_other(space_t *space, const float position[3], float clearance, unsigned sightings);
 /* For a head that the controller now watches itself. */
 void space_forget_head(space_t *space, const float position[3]);
 
