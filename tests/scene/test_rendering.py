@@ -85,6 +85,15 @@ def test_takes_cover_the_stated_ranges():
     assert np.histogram(poses[:, 3], 6, (-math.pi, math.pi))[0].min() > 10
 
 
+def test_harsh_light_darkens_the_corners():
+    def corners(harsh):
+        options = TakeOptions(laboratory=True, harsh=harsh)
+        images = np.array([next(render_take(1, take, options)).image for take in range(8)])
+        return images[:, ::159, ::159].mean() / images[:, 60:100, 60:100].mean()
+
+    assert corners(harsh=True) < 0.2 < corners(harsh=False)
+
+
 def test_the_published_model_reads_rendered_laboratories(shared):
     options = TakeOptions(0, (1, 3.5), laboratory=True)
     frames = [frame for take in range(200) for frame in islice(render_take(0, take, options), 3)]

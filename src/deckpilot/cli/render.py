@@ -21,6 +21,9 @@ def render(
     lab: Annotated[
         bool, typer.Option("--lab", help="Tidy rooms and central, upright people, as in the paper.")
     ] = False,
+    harsh: Annotated[
+        bool, typer.Option("--harsh", help="Dark corners and deep shadows, as in a dim room.")
+    ] = False,
     people: Annotated[
         Literal["mixed", "adults", "children", "seated", "pairs"],
         typer.Option(help="Everybody, or one kind to score a model on."),
@@ -39,7 +42,7 @@ def render(
     from deckpilot.train.rendering import render_dataset
 
     radians = None if pitch_range is None else math.radians(pitch_range)
-    options = TakeOptions(empty, distance, radians, lab, Cast(people))
+    options = TakeOptions(empty, distance, radians, lab, Cast(people), harsh)
     render_dataset(output, frames, seed, options, jobs, backgrounds or ())
     if as_json:
         print_json({"output": str(output), "frames": frames})

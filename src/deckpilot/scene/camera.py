@@ -1,7 +1,7 @@
 """The Himax camera: where it is, its lens, and how its sensor turns light into pixels."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 import numpy as np
@@ -60,6 +60,19 @@ def random_camera(random: Random) -> SceneCamera:
         brightness=random.uniform(0.22, 0.55),
         gamma=random.uniform(0.6, 1.05),
         noise=log_uniform(random, 0.003, 0.018),
+    )
+
+
+def harshened(camera: SceneCamera, random: Random) -> SceneCamera:
+    """Dark corners and deep shadows, often around a burnt-out middle. People become silhouettes."""
+    return replace(
+        camera,
+        blur=random.uniform(0.4, 1.0),
+        vignette=random.uniform(1.5, 4.5),
+        glare=log_uniform(random, 0.005, 0.05),
+        brightness=log_uniform(random, 0.16, 0.6),
+        gamma=random.uniform(0.85, 1.4),
+        noise=log_uniform(random, 0.002, 0.008),
     )
 
 

@@ -43,6 +43,7 @@ class TakeOptions:
     # more or less faces the camera; and a camera at chest or head height that keeps them central.
     laboratory: bool = False
     cast: Cast = Cast.MIXED
+    harsh: bool = False  # see `camera.harshened`
 
     def __post_init__(self) -> None:
         if not 0 <= self.empty_share <= 1:

@@ -14,7 +14,7 @@ from deckpilot.compiled import Floats
 from deckpilot.geometry import Doubles
 from deckpilot.scene import postures, staging
 from deckpilot.scene.backdrops import Photographs, random_backdrop, with_scraps
-from deckpilot.scene.camera import Viewpoint, random_camera
+from deckpilot.scene.camera import Viewpoint, harshened, random_camera
 from deckpilot.scene.people import CHILD_STATURES, Figure, Person, random_person
 from deckpilot.scene.places import Place, laboratory, open_stage, random_place
 from deckpilot.scene.renderer import look
@@ -85,6 +85,8 @@ def render_take(
         camera = random_camera(random)
         if not options.laboratory and random.random() < _OVEREXPOSED_SHARE:
             camera = replace(camera, brightness=random.uniform(0.5, 0.72))
+        if options.harsh:
+            camera = harshened(camera, random)
         light, depth = look(dressed, figures, view, camera)
         poses = [
             geometry.relative_pose(f.head, f.heading, view.position, view.yaw) for f in figures
