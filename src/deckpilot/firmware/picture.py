@@ -219,9 +219,9 @@ OVERLAPPED, IN_SCRATCH = Buffering(1, True), Buffering(0, True)
 
 def bufferings(plan: PicturePlan) -> list[Buffering]:
     """Those with frames of their own, from the best to the smallest."""
-    if plan.needs_copy:
-        return [Buffering(2, True), OVERLAPPED]
-    return [Buffering(3, False), Buffering(2, False), OVERLAPPED, Buffering(1, False)]
+    best = [Buffering(3, False), Buffering(2, True), Buffering(2, False)]
+    ordered = [*best, OVERLAPPED, Buffering(1, False)]
+    return [buffering for buffering in ordered if buffering.is_copied or not plan.needs_copy]
 
 
 def _rounded_up(number: int, step: int) -> int:
