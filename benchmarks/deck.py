@@ -13,9 +13,11 @@ import numpy as np
 from PIL import Image
 
 from deckpilot.choices import Camera
+from deckpilot.codegen.build import BuildOptions
 from deckpilot.evaluate.models import load_network
 from deckpilot.evaluate.predict import Predictor
-from deckpilot.firmware.build import IMAGE_FILE, build
+from deckpilot.firmware.budget import Budget
+from deckpilot.firmware.build import DECKS_NETWORK_FOLDER, IMAGE_FILE, build
 from deckpilot.firmware.messages import Prediction, SetCamera
 from deckpilot.firmware.picture import PicturePlan
 from deckpilot.firmware.simulated import RunningImage
@@ -83,6 +85,9 @@ def measure(path, folder, camera, frame_rate):
     gaps = np.diff([prediction.finished_us for prediction in predictions]) % 2**32
     is_equal = all(np.array_equal(p.outputs, wanted.output) for p in predictions)
     streamed = sum(stage.streamed_bytes for stage in manifest.stages)
+    if (folder / DECKS_NETWORK_FOLDER).exists():  # the manifest then describes the library alone
+        plan = Budget.of(load_network(path), picture.camera, BuildOptions()).share().plan
+        streamed = sum(map(plan.streamed_bytes, range(len(manifest.stages))))
     times = wanted.cycles / 175e6, after_last_pixel, after_exposure
     return [
         *(path.stem, picture.camera),

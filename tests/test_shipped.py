@@ -51,21 +51,12 @@ def test_it_tells_real_people_from_real_streets(shared, folder, count, seen):
     assert [result.output[4] > 0.5 for result in results] == [seen] * count
 
 
-def test_the_wary_model_takes_few_real_empty_frames_for_a_person(shared):
+def test_it_takes_few_real_empty_frames_for_a_person(shared):
     """It never saw this street."""
     frames = sorted((shared / "data/real/empty").glob("street_test_23_*"))
-    results = Predictor(Path("wary")).predict(frames, 0.0)
+    results = Predictor(DEFAULT).predict(frames, 0.0)
     assert len(results) == 34
     assert np.mean([result.output[4] > 0.5 for result in results]) <= 0.05
-
-
-def test_the_wary_model_finds_rendered_heads_as_its_float_form_does(rendered):
-    (images, states, poses), wary = rendered, Path("wary")
-    int8, exact = (
-        Session(load_model(path)).run(images, states) for path in (wary, checkpoint_path(wary))
-    )
-    assert (np.median(np.abs(int8 - exact), axis=0) < [0.03, 0.01, 0.01, 0.04, 0.005]).all()
-    assert (np.median(np.abs(int8[:, :3] - poses[:, :3]), axis=0) < [0.15, 0.06, 0.04]).all()
 
 
 def test_its_checkpoint_quantises(rendered):

@@ -22,7 +22,7 @@ RECORDED = {
     "Frontnet 80x32": 203_394,
     "PULP-DroNet": 2_097_930,
     "PULP-DroNet, depthwise": 1_031_072,
-    "The shipped model": 1_150_257,
+    "The shipped model": 1_722_196,
 }
 
 

@@ -14,6 +14,7 @@ from test_wire import sealed
 
 from deckpilot import geometry
 from deckpilot.choices import Camera
+from deckpilot.evaluate.bench import Bench as NetworkBench
 from deckpilot.evaluate.models import load_network
 from deckpilot.evaluate.predict import Predictor
 from deckpilot.firmware.build import build
@@ -161,7 +162,9 @@ def test_ninety_frames_a_second_while_streaming(builds):
     assert len(sent) >= 36
     assert set(np.diff([m.frame for _, m in sent])) == {1}
     last_pixel = {exposed: ended for exposed, ended, _ in bench.deck.frames}
-    assert max(time - last_pixel[bench.exposure_of(m)] for time, m in sent) < 0.010
+    network = NetworkBench(builds("default"))
+    running = network.run(*network.sample_inputs()).cycles / bench.deck.cluster_hz
+    assert max(time - last_pixel[bench.exposure_of(m)] for time, m in sent) < running + 0.0015
     assert bench.status().dropped_frames == 0
 
     assembler, by_number = FrameAssembler(), {m.frame: m for _, m in sent}

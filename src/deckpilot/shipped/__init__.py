@@ -5,7 +5,6 @@ from pathlib import Path
 from deckpilot.errors import DeckpilotError
 
 NAME = "default"
-NAMES = NAME, "wary"  # with their checkpoints
 _ONLY_INT8 = "paper-stateless", "paper-stateful"
 FOLDER = Path(__file__).parent
 
@@ -24,4 +23,4 @@ def checkpoint_path(path: Path) -> Path:
 
 def _is_shipped(path: Path) -> bool:
     """A user's own file of that name comes first."""
-    return str(path) in (*NAMES, *_ONLY_INT8) and not path.exists()
+    return str(path) in (NAME, *_ONLY_INT8) and not path.exists()
