@@ -95,6 +95,16 @@ def test_both_decks_speak_alike(kind, built):
     assert prediction.outputs == pytest.approx(session.run(image[None], states[None])[0], abs=1e-4)
 
 
+def test_a_pose_model_takes_as_long_as_on_the_chip(built):
+    def microseconds(deck):
+        prediction = of_kind(m.Prediction, dash(world, deck, 0.15, m.StatusRequest(0)))[-1]
+        return prediction.finished_us - prediction.captured_us
+
+    world = hovering()
+    on_chip = microseconds(FirmwareDeck(world, built))
+    assert microseconds(ModelDeck(world, load_model(built))) == pytest.approx(on_chip, rel=0.05)
+
+
 def test_a_silent_peer_gets_nothing_after_two_seconds():
     world = hovering()
     received = dash(world, PerfectDeck(world), 2.5, attitude=False)

@@ -52,8 +52,7 @@ class ModelDeck(EmulatedDeck):
             ]
         super().__init__(world, expected.traits, names, build_id)
         self.frame_size = capture_size(signature.image_shape[1:], signature.view) or self.frame_size
-        if Trait.POSE not in expected.traits:
-            self.inference_seconds = _cycles(model.SerializeToString()) / CLUSTER_MAX_HZ
+        self.inference_seconds = _cycles(model.SerializeToString()) / CLUSTER_MAX_HZ
         if Trait.LONG_RESULT in expected.traits:
             self.predict(0, lambda: np.zeros(self.frame_size, np.uint8), 0, 0, self._crop.row)
             self.describe_long_result((known and known.id) or 0, len(signature.outputs))
