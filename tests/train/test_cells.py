@@ -34,6 +34,12 @@ def test_the_nearest_person_is_given_however_clear_the_others_are():
     assert merged((22, 3, 4.0), (27, 12, 4.7), (24, 9, 6)) == pytest.approx((2, 4.0, 1), abs=0.01)
 
 
+def test_somebody_who_would_be_seen_alone_is_given_before_a_clearer_one_behind():
+    between_cells = [(cell, heads.USUAL_THRESHOLD - 0.6, 2.0) for cell in (22, 23)]
+    assert merged(*between_cells)[2] > 0.5
+    assert merged(*between_cells, (27, 9, 4.0))[1] == pytest.approx(2.0, abs=0.01)
+
+
 def test_two_people_at_one_distance_are_not_averaged():
     assert merged((22, 8, 2.0), (27, 8, 2.02))[0] == pytest.approx(2, abs=0.01)
 

@@ -19,6 +19,7 @@ SIGHTING = 5
 TYPICAL_DEPTH = 2.0
 USUAL_THRESHOLD, THRESHOLDS = 1.4, (0.0, 4.0)  # log-odds
 _SHORTFALL_COST = 2.0  # in log range, for each unit that a cell's score lacks
+_SHARED_ODDS = 1.0  # a head's log-odds exceed those of its best cell by about this much
 _SAME_PLACE, _SAME_DEPTH = 0.1, 0.25  # how far the cells of one person disagree
 _TIE = 1e-5  # in log range; cells take their order where they are this alike
 
@@ -94,7 +95,9 @@ class Cells(nn.Module):
     def _with_the_nearest(self, votes: Votes, best: Tensor) -> Tensor:
         """From 1 to 0: how well each cell agrees with the nearest one that scores high enough."""
         left, _, log_depth, *_ = votes.sightings
-        enough = best - (best - self.threshold).relu()
+        # Beside somebody who is clearly seen, a nearer one needs no more than they would alone.
+        margin = (best - self.threshold).relu()
+        enough = best - 2 * margin + (margin - _SHARED_ODDS).relu()
         order = log_depth.new_tensor(2 * _TIE * np.arange(int(votes.centres.shape[1])))
         log_range = log_depth + ((1 + votes.centres[0].square()).log() / 2 + order)
         rank = -log_range - _SHORTFALL_COST * (enough - votes.scores).relu()
