@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from deckpilot.dronesim.faults import Failure
+from deckpilot.dronesim.flight import simulate
 from deckpilot.dronesim.scenarios import Scenario
-from deckpilot.dronesim.trials import fly_trial, following_error
+from deckpilot.dronesim.trials import SafetyTrial, fly_trial, following_error
 from deckpilot.evaluate.models import load_model
 from deckpilot.report.progress import tracked
 from deckpilot.workers import worker_pool
@@ -41,6 +42,23 @@ def follows(model, seeds, jobs):
             medians.append(np.median(errors))
             print(f"{scenario:<10} median error {medians[-1]:.2f} m, of {np.round(errors, 2)}")
     return max(medians) <= FOLLOWING_METRES
+
+
+def walk(model, seed):
+    flight = simulate(model, Scenario.WALK, seed, blind_landing=True)
+    return SafetyTrial(seed, Scenario.WALK, (), flight.summary(), None)
+
+
+def walked(model, seeds, jobs):
+    """Whole flights without faults, of which the numbered ones hold too few."""
+    with worker_pool(jobs) as pool:
+        trials = list(pool.map(partial(walk, model), seeds))
+    errors = figures(trials, "distance_error_m")
+    print(
+        f"walk       median error {np.median(errors):.2f} m, worst {max(errors):.2f} m, closest "
+        f"{min(figures(trials, 'closest_m')):.2f} m: {dict(Counter(figures(trials, 'reason')))}"
+    )
+    return trials
 
 
 def figures(trials, key):
@@ -83,6 +101,7 @@ def main():
     parser.add_argument(
         "--following", type=int, default=9, help="model flights without faults, in each of three"
     )
+    parser.add_argument("--walks", type=int, default=24, help="and in `walk`")
     parser.add_argument("--model", type=Path, default=Path("default"))
     parser.add_argument("--first", type=int, default=0, help="the first flight's number")
     parser.add_argument("--jobs", type=int, default=1)
@@ -101,6 +120,8 @@ def main():
             describe(name, part)
     seeds = range(options.first, options.first + options.following)
     is_following = not seeds or follows(load_model(options.model), seeds, options.jobs)
+    if seeds := range(options.first, options.first + options.walks):
+        trials += walked(load_model(options.model), seeds, options.jobs)
     if any(trial.violation for trial in trials):
         sys.exit("a flight was not safe")
     if landed(lost := lost_links(trials)) < LANDED_SHARE * len(lost):
